@@ -1,0 +1,3 @@
+from kmerdb.commands.app import main
+
+main()

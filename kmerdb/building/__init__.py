@@ -1,0 +1,1 @@
+"""From proteins and their clusters to a database."""

@@ -1,0 +1,144 @@
+"""Collect proteins on disk, then write them as clusters in the order that the format fixes."""
+
+import itertools
+import json
+import operator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from kmerdb.alphabet import MAX_PROTEIN_LENGTH
+from kmerdb.errors import InputError
+from kmerdb.formats.files import PathLike, stem
+from kmerdb.formats.headers import is_informative, organisms, protein_name
+from kmerdb.formats.sequences import Sequences, read_sequences
+from kmerdb.progress import Progress, silent
+from kmerdb.storage.database import Database
+from kmerdb.vocabulary import Molecule
+
+_TABLES = """
+CREATE TABLE scratch.staged_protein (id TEXT NOT NULL UNIQUE, description TEXT NOT NULL, sequence TEXT);
+CREATE TABLE scratch.staged_origin (protein TEXT, genome TEXT, taxon TEXT);
+CREATE TABLE scratch.staged_member (cluster TEXT, protein TEXT);
+"""
+# Of several descriptions of one protein the first in order is kept, so input order is moot.
+_ADD_PROTEIN = """
+INSERT INTO staged_protein VALUES (?, ?, ?) ON CONFLICT (id) DO UPDATE
+SET description = coalesce(min(nullif(description, ''), nullif(excluded.description, '')),
+                           max(description, excluded.description))
+WHERE sequence = excluded.sequence
+"""
+_WRITE_TABLES = """
+INSERT INTO protein
+SELECT member.rowid - 1, id, cluster, description, sequence
+FROM staged_member AS member CROSS JOIN staged_protein ON id = member.protein ORDER BY member.rowid;
+INSERT OR IGNORE INTO protein_origin
+SELECT * FROM staged_origin WHERE protein IN (SELECT id FROM protein) ORDER BY protein;
+"""
+# Enough sequence to tell DNA from a peptide of alanines and glycines.
+_LETTERS_TO_REFUSE_DNA = 50
+
+
+class Stage:
+    """Proteins in the database's `scratch` schema, each id once."""
+
+    def __init__(self, database: Database) -> None:
+        self.database = database
+        self.file_names: list[str] = []
+        database.rows(_TABLES)
+
+    def add_files(self, paths: Iterable[PathLike], progress: Progress = silent) -> None:
+        count = 0
+        for path in paths:
+            self.file_names.append(Path(path).name)
+            for batch in read_sequences(path):
+                self._add(batch, stem(path))
+                count += len(batch)
+                progress("Reading proteins", count, None)
+
+    def _add(self, batch: Sequences, genome: str) -> None:
+        if batch.molecule is Molecule.DNA and batch.letters.lengths.sum() >= _LETTERS_TO_REFUSE_DNA:
+            raise InputError(f"{batch.source}: these are nucleotide sequences, not proteins")
+        proteins = list(_proteins_of(batch))
+        with self.database.using() as connection:
+            before = connection.total_changes()
+            connection.executemany(_ADD_PROTEIN, proteins)
+            if connection.total_changes() - before != len(proteins):
+                self._refuse_conflict(batch, proteins)
+            connection.executemany(
+                "INSERT INTO staged_origin VALUES (?, ?, ?)",
+                ((name, genome, taxon) for name, text, _ in proteins for taxon in organisms(text)),
+            )
+
+    def _refuse_conflict(self, batch: Sequences, proteins: list[tuple[str, str, str]]) -> None:
+        for number, (name, _, sequence) in enumerate(proteins):
+            if (
+                self.database.value("SELECT sequence FROM staged_protein WHERE id = ?", name)
+                != sequence
+            ):
+                raise InputError(
+                    f"{batch.where(number)}: this id came before with another sequence"
+                )
+
+    def ids(self) -> list[str]:
+        """In the order in which they were first met."""
+        return [
+            name for (name,) in self.database.rows("SELECT id FROM staged_protein ORDER BY rowid")
+        ]
+
+    def genome_of(self, protein: str) -> str:
+        return str(
+            self.database.value("SELECT genome FROM staged_origin WHERE protein = ?", protein)
+        )
+
+    def write(
+        self, cluster_of: Mapping[str, str], representative_of: Mapping[str, str] | None = None
+    ) -> None:
+        """Fill `cluster`, `protein` and `protein_origin` with the staged proteins in `cluster_of`.
+
+        A cluster's representative is the protein with its id, unless another is given.
+        """
+        chosen = representative_of or {}
+        with self.database.using() as connection:
+            members = sorted((c, p != chosen.get(c, c), p) for p, c in cluster_of.items())
+            connection.executemany("INSERT INTO staged_member VALUES (?1, ?3)", members)
+        self.database.rows(_WRITE_TABLES)
+        self._write_clusters()
+        self.database.record(protein_files=json.dumps(self.file_names))
+
+    def _write_clusters(self) -> None:
+        members = self.database.connection.execute(
+            "SELECT cluster, id, description FROM protein ORDER BY number"
+        )
+        with self.database.using() as connection:
+            connection.executemany(
+                "INSERT INTO cluster VALUES (?, ?, ?, ?, ?)", _clusters_of(members)
+            )
+
+
+def _clusters_of(members: Iterable[Any]) -> Iterator[tuple[int, str, str, str, int]]:
+    for number, (cluster, rows) in enumerate(itertools.groupby(members, operator.itemgetter(0))):
+        _, ids, descriptions = zip(*rows, strict=True)
+        yield number, cluster, ids[0], cluster_name(descriptions), len(ids)
+
+
+def cluster_name(descriptions: Sequence[str]) -> str:
+    """The first description's name, or, if that says nothing, the commonest that does."""
+    name = protein_name(descriptions[0])
+    if len(descriptions) == 1 or is_informative(name):
+        return name
+    votes = Counter(filter(is_informative, map(protein_name, descriptions[1:])))
+    return min(votes, key=lambda other: (-votes[other], other), default=name)
+
+
+def _proteins_of(batch: Sequences) -> Iterator[tuple[str, str, str]]:
+    """Each id, description and sequence, without a final stop."""
+    records = zip(batch.ids.tolist(), batch.headers.tolist(), batch.letters.tolist(), strict=True)
+    for number, (name, header, letters) in enumerate(records):
+        sequence = letters.rstrip("*.").replace(".", "X")
+        if not name or not sequence:
+            raise InputError(f"{batch.where(number)}: it has no {'sequence' if name else 'id'}")
+        if len(sequence) > MAX_PROTEIN_LENGTH:
+            raise InputError(f"{batch.where(number)}: longer than {MAX_PROTEIN_LENGTH:,} residues")
+        yield name, header[len(name) :].strip(), sequence

@@ -1,0 +1,66 @@
+"""The `kmerdb` command: its start, and the one place where faults become messages."""
+
+import importlib
+import os
+import pkgutil
+import signal
+import sys
+from typing import Annotated, Any, NoReturn
+
+import typer
+
+from kmerdb import __version__, commands
+from kmerdb.commands.terminal import say
+from kmerdb.errors import KmerdbError
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"kmerdb {__version__}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Tell what your sequences are, from one SQLite file of protein clusters."""
+
+
+def make_app() -> typer.Typer:
+    """Every module of this package that has an `app` adds its commands."""
+    app = typer.Typer(
+        callback=_root,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    for found in pkgutil.iter_modules(commands.__path__):
+        module = importlib.import_module(f"{commands.__name__}.{found.name}")
+        if hasattr(module, "app"):
+            app.add_typer(module.app)
+    return app
+
+
+def _stop(number: int, _: Any) -> NoReturn:
+    raise SystemExit(128 + number)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    # Kernels run in our own threads; a BLAS pool would only add to the start-up time.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Schedulers end jobs with SIGTERM. As an exception, it removes partial files.
+    signal.signal(signal.SIGTERM, _stop)
+    try:
+        make_app()(arguments, prog_name="kmerdb")
+    except KmerdbError as fault:
+        say(f"kmerdb: {fault}")
+        sys.exit(1)
+    except OSError as fault:
+        say(f"kmerdb: {fault.filename or 'cannot write'}: {fault.strerror or fault}")
+        sys.exit(1)
+    except MemoryError:
+        say("kmerdb: out of memory")
+        sys.exit(1)

@@ -1,0 +1,59 @@
+"""`kmerdb classify`."""
+
+import sys
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from kmerdb.classify.settings import Settings
+from kmerdb.commands import options
+from kmerdb.commands.terminal import progress_bar, say
+from kmerdb.vocabulary import BACTERIAL_CODE, DEFAULT_EVALUE, Method
+
+app = typer.Typer()
+
+
+@app.command(
+    rich_help_panel="Analyse sequences",
+    epilog="Example: kmerdb classify ref.db reads.fastq.gz -o calls.tsv",
+)
+def classify(
+    path: options.DatabasePath,
+    sequences: Annotated[
+        list[Path],
+        typer.Argument(metavar="SEQUENCES...", help="FASTA or FASTQ files; - for standard input."),
+    ],
+    output: options.Output = None,
+    method: options.MethodOption = None,
+    min_score: options.MinScore = None,
+    max_evalue: options.MaxEvalue = DEFAULT_EVALUE,
+    sensitive: options.Sensitive = False,
+    genetic_code: options.GeneticCode = BACTERIAL_CODE,
+    molecule: options.MoleculeOption = None,
+    unassigned: Annotated[
+        bool, typer.Option("--unassigned", help="Also list sequences without a call.")
+    ] = False,
+    threads: options.Threads = None,
+    batch_size: Annotated[
+        int, typer.Option(min=1, help="Most sequences that a thread takes at once.")
+    ] = 8192,
+) -> None:
+    """Assign reads or proteins to clusters."""
+    from kmerdb.classify.run import classify_files
+
+    started = time.perf_counter()
+    settings = Settings(method, min_score, max_evalue, sensitive, genetic_code)
+    with progress_bar(output is not None or not sys.stdout.isatty()) as progress:
+        summary = classify_files(
+            path, sequences, output, settings, molecule=molecule, unassigned=unassigned,
+            threads=threads, batch_size=batch_size, progress=progress,
+        )  # fmt: skip
+    if method is None and summary.method is Method.FREQUENCY:
+        say(f"{path} has no sequences to align to, so the frequency method was used")
+    say(
+        f"{summary.assigned:,} of {summary.queries:,} sequences assigned "
+        f"({summary.assigned / max(summary.queries, 1):.1%}) by the {summary.method} method "
+        f"in {time.perf_counter() - started:.1f} s; model {summary.digest[:12]}"
+    )

@@ -1,0 +1,62 @@
+"""Arguments and options that several commands share, each declared once."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperCommand
+
+from kmerdb.vocabulary import Method, Molecule
+
+DatabasePath = Annotated[Path, typer.Argument(metavar="DB", help="The database file.")]
+Output = Annotated[
+    Path | None,
+    typer.Option("--output", "-o", help="Where to write.", show_default="standard output"),
+]
+Threads = Annotated[
+    int | None,
+    typer.Option("--threads", "-t", min=1, help="Worker threads.", show_default="usable cores"),
+]
+Force = Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")]
+MethodOption = Annotated[
+    Method | None, typer.Option("--method", help="How calls are made.", show_default="verified")
+]
+MinScore = Annotated[
+    float | None,
+    typer.Option(
+        min=0,
+        help="Lowest score to call: bits (verified), or instead of the default cut (frequency).",
+    ),
+]
+MaxEvalue = Annotated[
+    float, typer.Option("--evalue", min=0, help="Highest E-value to call (verified).")
+]
+Sensitive = Annotated[
+    bool, typer.Option("--sensitive", help="Search harder for distant matches (verified).")
+]
+GeneticCode = Annotated[int, typer.Option(help="NCBI genetic code of DNA input.")]
+MoleculeOption = Annotated[
+    Molecule | None,
+    typer.Option("--molecule", help="What the sequences are.", show_default="judged per file"),
+]
+
+
+class ManyFilesCommand(TyperCommand):
+    """Lets an option whose metavar ends in ... take all the files that a shell pattern gives."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        greedy = {
+            name
+            for option in self.params
+            if (option.metavar or "").endswith("...")
+            for name in option.opts
+        }
+        spelled_out: list[str] = []
+        current = None
+        for word in args:
+            if word.startswith("-") and word != "-":
+                current = word if word in greedy else None
+            elif current and spelled_out[-1] != current:
+                spelled_out.append(current)
+            spelled_out.append(word)
+        return super().parse_args(ctx, spelled_out)

@@ -1,0 +1,76 @@
+"""Which protein belongs to which representative: two-column tables and CD-HIT's .clstr."""
+
+import csv
+import itertools
+import re
+from collections.abc import Iterable, Iterator
+
+from kmerdb.errors import InputError
+from kmerdb.formats.files import PathLike, label, read_lines
+
+Lines = Iterable[tuple[int, str]]
+# A line's number, a representative and a member.
+Pairs = Iterator[tuple[int, str, str]]
+
+_CLSTR_MEMBER = re.compile(r"\d+\s+\d+(?:aa|nt), >(.+?)\.\.\. +(\*|at .*?)\s*$")
+_HEADER = re.compile(r"(rep|centroid|cluster)[a-z_ ]*\t(member|protein|sequence)[a-z_ ]*", re.I)
+
+
+def read_membership(path: PathLike) -> dict[str, str]:
+    """Each member's representative. A representative is a member of its own cluster."""
+    source = label(path)
+    lines = ((n, line) for n, line in read_lines(path) if line.strip(" \t,;") and line[0] != "#")
+    first = list(itertools.islice(lines, 1))
+    if not first:
+        return {}
+    parse = _clstr_pairs if first[0][1].startswith(">Cluster") else _table_pairs
+    representative_of: dict[str, str] = {}
+    for number, representative, member in parse(source, itertools.chain(first, lines)):
+        representative_of.setdefault(representative, representative)
+        for protein in (representative, member):
+            known = representative_of.setdefault(protein, representative)
+            if known != representative:
+                raise InputError(
+                    f"{source}, line {number}: {protein} is in two clusters, "
+                    f"those of {known} and {representative}"
+                )
+    return representative_of
+
+
+def _fields(line: str) -> list[str]:
+    delimiter = next((sign for sign in "\t ;," if sign in line.strip()), "\t")
+    if delimiter == " " and (sign := re.search(r"[;,]", line)) and line.count(sign[0]) == 1:
+        delimiter = sign[0]
+    cells = next(csv.reader([line], delimiter=delimiter)) if '"' in line else line.split(delimiter)
+    return [cell for cell in map(str.strip, cells) if cell]
+
+
+def _table_pairs(source: str, lines: Lines) -> Pairs:
+    for count, (number, line) in enumerate(lines):
+        fields = _fields(line)
+        if len(fields) != 2:
+            raise InputError(
+                f"{source}, line {number}: expected two columns, representative and member, "
+                f"but found {len(fields)}"
+            )
+        if count or not _HEADER.fullmatch("\t".join(fields)):
+            yield number, fields[0], fields[1]
+
+
+def _clstr_pairs(source: str, lines: Lines) -> Pairs:
+    for is_title, block in itertools.groupby(lines, lambda line: line[1].startswith(">Cluster")):
+        if is_title:
+            continue
+        members = [(number, _clstr_member(source, number, line)) for number, line in block]
+        starred = [found[1] for _, found in members if found[2] == "*"]
+        if len(starred) != 1:
+            raise InputError(
+                f"{source}, line {members[0][0]}: the cluster has {len(starred)} representatives"
+            )
+        yield from ((number, starred[0], found[1]) for number, found in members)
+
+
+def _clstr_member(source: str, number: int, line: str) -> re.Match[str]:
+    if not (found := _CLSTR_MEMBER.match(line.strip())):
+        raise InputError(f"{source}, line {number}: not a member line of a CD-HIT .clstr file")
+    return found

@@ -1,0 +1,180 @@
+"""The one reader of FASTA and FASTQ. It yields batches of arrays, never an object per record."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, BinaryIO, NoReturn, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kmerdb.alphabet import Bytes, Integers
+from kmerdb.errors import InputError
+from kmerdb.formats.files import NOT_UTF8, PathLike, label, open_input, reading
+from kmerdb.kernels import parse
+from kmerdb.texts import Texts
+from kmerdb.vocabulary import Molecule
+
+CHUNK_BYTES = 1 << 20
+MAX_RECORD_BYTES = 1 << 29
+# Many records decide the molecule: a short peptide can look like DNA.
+_LETTERS_TO_JUDGE = 100_000
+_PREAMBLE = re.compile(rb"(?:\s|\xef\xbb\xbf|[;#][^\r\n]*[\r\n])*+")
+
+
+@dataclass(frozen=True)
+class Sequences:
+    """Records from `source`, of which `first` came before. Letters are capitals.
+
+    `qualities` is FASTQ's text as it stood, line breaks included; for FASTA it is empty.
+    """
+
+    ids: Texts
+    headers: Texts
+    letters: Texts
+    qualities: Texts
+    molecule: Molecule
+    source: str
+    first: int = 0
+
+    def __len__(self) -> int:
+        return self.ids.size
+
+    def take(self, chosen: slice | NDArray[Any]) -> Self:
+        parts = (texts.take(chosen) for texts in self._texts())
+        first = self.first + ((chosen.start or 0) if isinstance(chosen, slice) else 0)
+        return type(self)(*parts, self.molecule, self.source, first)  # type: ignore[call-arg,arg-type]
+
+    def split(self, size: int) -> Iterator[Self]:
+        return (self.take(slice(start, start + size)) for start in range(0, len(self), size))
+
+    def where(self, number: int) -> str:
+        """How messages name a record."""
+        return _where(self.source, self.first + number, self.ids.at(number))
+
+    def _texts(self) -> tuple[Texts, Texts, Texts, Texts]:
+        return self.ids, self.headers, self.letters, self.qualities
+
+
+def _where(source: str, number: int, name: str) -> str:
+    return f"{source}, record {number + 1}" + (f" ({name[:80]})" if name else "")
+
+
+def guess_molecule(letters: Texts) -> Molecule:
+    if letters.size == 0:
+        return Molecule.DNA
+    sample = letters.data[letters.starts[0] : letters.ends[-1]][:_LETTERS_TO_JUDGE]
+    counts = np.bincount(sample, minlength=256)
+    bases, unknown = counts[list(b"ACGTUN")].sum(), counts[list(b"X.")].sum()
+    return Molecule.DNA if bases >= 0.9 * (len(sample) - unknown) else Molecule.PROTEIN
+
+
+def read_sequences(path: PathLike, molecule: Molecule | None = None) -> Iterator[Sequences]:
+    """A file's records, about a megabyte at a time. The first batch decides the molecule."""
+    with open_input(path) as stream:
+        yield from _Parser(label(path), molecule).batches(stream)
+
+
+def sequences_of(records: Iterable[tuple[str, str]], molecule: Molecule | None = None) -> Sequences:
+    """One batch from pairs of id and sequence, held to the same rules as a file's records."""
+    pairs = list(records)
+    names = Texts.of(name for name, _ in pairs)
+    raw = Texts.of("".join(letters.split()).replace("-", "") for _, letters in pairs)
+    letters = raw._replace(data=parse.LETTER_OF_BYTE[raw.data])
+    none = names._replace(ends=names.starts)
+    batch = Sequences(names, names, letters, none, molecule or guess_molecule(letters), "input")
+    if len(foreign := np.flatnonzero(letters.data > ord("Z"))):
+        number = int(np.searchsorted(raw.ends, foreign[0], "right"))
+        raise InputError(f"{batch.where(number)}: {_foreign_letter(raw.data[foreign[0] :])}")
+    return batch
+
+
+def _foreign_letter(text: Bytes) -> str:
+    first = int(np.argmax(parse.LETTER_OF_BYTE[text] > ord("Z")))
+    character = text[first : first + 4].tobytes().decode(errors="replace")[0]
+    return f"the sequence holds {character!r}, which is no base or amino acid"
+
+
+@dataclass
+class _Parser:
+    source: str
+    molecule: Molecule | None
+    mark: int = 0
+    count: int = 0
+
+    def batches(self, stream: BinaryIO) -> Iterator[Sequences]:
+        rest, is_final = b"", False
+        while not is_final:
+            with reading(
+                f"{self.source}, after record {self.count}" if self.count else self.source
+            ):
+                # Doubling keeps the time linear for a record that spans many chunks.
+                fresh = stream.read(max(CHUNK_BYTES, len(rest)))
+            is_final, rest = not fresh, rest + fresh
+            if not self.mark:
+                rest = self._skip_preamble(rest, is_final)
+            if self.mark:
+                batch, rest = self._parse(rest, is_final)
+                if len(batch):
+                    yield batch
+            if len(rest) >= MAX_RECORD_BYTES:
+                where = _where(self.source, self.count, "")
+                raise InputError(f"{where}: longer than {MAX_RECORD_BYTES:,} bytes")
+
+    def _skip_preamble(self, text: bytes, is_final: bool) -> bytes:
+        text = text[_PREAMBLE.match(text).end() :]  # type: ignore[union-attr]
+        if text[:1] in (b">", b"@"):
+            self.mark = text[0]
+        elif text.startswith((b"\xff\xfe", b"\xfe\xff")):
+            raise InputError(f"{self.source}: {NOT_UTF8}")
+        elif text and (is_final or len(text) > parse.MAX_HEADER_LENGTH):
+            raise InputError(f"{self.source}: not FASTA or FASTQ: it starts with neither > nor @")
+        return text
+
+    def _parse(self, text: bytes, is_final: bool) -> tuple[Sequences, bytes]:
+        data = np.frombuffer(bytearray(text) + b"\n" * parse.SLACK, np.uint8)
+        letters = np.empty(len(data), np.uint8)
+        records = np.zeros((np.count_nonzero(data == self.mark) + 1, parse.COLUMNS), np.int64)
+        chunk = parse.Text(data, len(text), is_final)
+        count, outcome, end = parse.parse_records(chunk, self.mark, letters, records)
+        if outcome not in (parse.WHOLE, parse.UNFINISHED):
+            self._refuse(data, records[count], count, outcome, end)
+        batch = self._batch(data, letters, np.ascontiguousarray(records[:count].T))
+        if not text.isascii():
+            _check_encoding(batch)
+        self.count += count
+        return batch, text[end:]
+
+    def _batch(self, data: Bytes, letters: Bytes, columns: Integers) -> Sequences:
+        header_start = columns[parse.HEADER_START]
+        sequences = Texts(letters, columns[parse.LETTERS_START], columns[parse.LETTERS_END])
+        if self.molecule is None and sequences.lengths.any():
+            self.molecule = guess_molecule(sequences)
+        return Sequences(
+            ids=Texts(data, header_start, columns[parse.ID_END]),
+            headers=Texts(data, header_start, columns[parse.HEADER_END]),
+            letters=sequences,
+            qualities=Texts(data, columns[parse.QUALITY_START], columns[parse.QUALITY_END]),
+            molecule=self.molecule or Molecule.DNA,
+            source=self.source,
+            first=self.count,
+        )
+
+    def _refuse(self, data: Bytes, record: Integers, count: int, outcome: int, at: int) -> NoReturn:
+        name = data[record[parse.HEADER_START] : record[parse.ID_END]].tobytes()
+        cause = {
+            parse.NO_HEADER: f"the header does not start with {chr(self.mark)}",
+            parse.BAD_QUALITY: "the quality line is missing, or not as long as the sequence",
+            parse.LONG_HEADER: f"the header is longer than {parse.MAX_HEADER_LENGTH:,} bytes",
+        }.get(outcome) or _foreign_letter(data[at:])
+        where = _where(self.source, self.count + count, name.decode(errors="replace"))
+        raise InputError(f"{where}: {cause}")
+
+
+def _check_encoding(batch: Sequences) -> None:
+    data = batch.headers.data.data
+    for number, (start, end) in enumerate(zip(*batch.headers[1:], strict=True)):
+        try:
+            str(data[start:end], "utf-8")
+        except UnicodeDecodeError:
+            raise InputError(f"{batch.where(number)}: {NOT_UTF8}") from None

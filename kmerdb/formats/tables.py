@@ -1,0 +1,69 @@
+"""Results as columns of arrays, and their tab-separated form."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kmerdb.kernels import tsv
+from kmerdb.kernels.tsv import SCIENTIFIC as SCIENTIFIC
+from kmerdb.texts import Texts
+
+
+class Numbers(NamedTuple):
+    """A column that is written with `decimals` places, or as SCIENTIFIC. NaN means no value."""
+
+    values: NDArray[Any]
+    decimals: int = 0
+
+    def take(self, chosen: NDArray[Any] | slice) -> Self:
+        return self._replace(values=self.values[chosen])
+
+    def tolist(self) -> list[Any]:
+        """Numbers, with None where there is no value."""
+        kind = int if self.decimals == 0 else float
+        return [None if value != value else kind(value) for value in self.values.tolist()]
+
+    def as_texts(self) -> Texts:
+        rows = len(self.values)
+        bounds = np.empty((2, rows), np.int64)
+        cells = Texts(np.empty(rows * tsv.WIDEST_NUMBER + 1, np.uint8), bounds[0], bounds[1])
+        tsv.write_numbers(np.ascontiguousarray(self.values, np.float64), self.decimals, cells)
+        return cells
+
+
+Column = Texts | Numbers
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: dict[str, Column]
+
+    def take(self, chosen: NDArray[Any] | slice) -> "Table":
+        return Table({name: column.take(chosen) for name, column in self.columns.items()})
+
+    def to_dict(self) -> dict[str, list[Any]]:
+        """A list for each column, as `pandas.DataFrame` takes them."""
+        return {name: column.tolist() for name, column in self.columns.items()}
+
+    def to_tsv(self, missing: str = "NA") -> bytes:
+        """The rows, without a header. Text that a spreadsheet would run gets an apostrophe."""
+        blank = Texts.of([missing]).data
+        columns = [
+            (column, True) if isinstance(column, Texts) else (column.as_texts(), False)
+            for column in self.columns.values()
+        ]
+        widths = np.zeros(columns[0][0].size, np.int64)
+        for cells, is_text in columns:
+            tsv.measure_cells(cells, is_text, blank, widths)
+        out, cursors = np.empty(widths.sum(), np.uint8), np.cumsum(widths) - widths
+        delimiters = b"\t" * (len(columns) - 1) + b"\n"
+        for (cells, is_text), delimiter in zip(columns, delimiters, strict=True):
+            tsv.place_cells(cells, is_text, blank, delimiter, cursors, out)
+        return out.tobytes()
+
+
+def header_line(names: Iterable[str]) -> bytes:
+    return Table({str(at): Texts.of([name]) for at, name in enumerate(names)}).to_tsv()

@@ -1,0 +1,1 @@
+"""The database file: opening, creating, and its tables as arrays."""

@@ -1,0 +1,111 @@
+"""The `kmer` table: a row of packed postings for each k-mer, written and read in bulk."""
+
+import itertools
+import json
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import apsw
+import numpy as np
+
+from kmerdb.alphabet import Bytes, Integers, Pattern
+from kmerdb.errors import DatabaseError
+from kmerdb.kernels.frequency import KmerIndex
+from kmerdb.kernels.kmers import WORD, Keys
+from kmerdb.storage.catalog import KmerTable, read_entry
+from kmerdb.storage.database import Database
+
+TABLE = "kmer"
+_END_KEY = np.iinfo(np.int32).max
+
+
+class KmerRows(NamedTuple):
+    """Keys in ascending order, the size of each one's blob, and the blobs end to end."""
+
+    keys: Keys | Integers
+    sizes: Integers
+    packed: Bytes
+
+
+def write_kmer_rows(database: Database, pattern: Pattern, rows: KmerRows, width: int) -> None:
+    """Append rows, and lengthen `counter` to the longest list."""
+    if len(rows.keys) == 0:
+        return
+    spans = (np.cumsum(rows.sizes) - rows.sizes + 1) << 32 | rows.sizes
+    database.rows(
+        """INSERT INTO kmer SELECT CAST(substr(?2, (rowid - 1) * ?3 + 1, ?3) AS TEXT),
+                                   substr(?4, value >> 32, value & 0xFFFFFFFF) FROM carray(?1)""",
+        apsw.carray(spans), pattern.spell(rows.keys).tobytes(), pattern.k, rows.packed.data,
+    )  # fmt: skip
+    missing = np.arange(
+        database.value("SELECT coalesce(max(n) + 1, 0) FROM counter"), rows.sizes.max() // width
+    )
+    if len(missing):
+        database.rows("INSERT INTO counter SELECT value FROM carray(?)", apsw.carray(missing))
+
+
+def frequency_entry(database: Database) -> KmerTable:
+    entry = read_entry(database, TABLE)
+    if entry is None:
+        raise DatabaseError(f"{database.name} has no frequency table, which this method needs")
+    return entry
+
+
+def _select(database: Database, entry: KmerTable, condition: str, *parameters: str) -> KmerRows:
+    spelled, sizes, packed = database.rows(
+        f"""SELECT CAST(group_concat(kmer, '') AS BLOB), group_concat(length(postings), ' '),
+                   CAST(group_concat(postings, '') AS BLOB)
+            FROM (SELECT kmer, postings FROM kmer WHERE {condition} ORDER BY kmer)""",
+        *parameters,
+    )[0]
+    sizes = np.fromstring(sizes or "", np.int64, sep=" ")
+    spelled, packed = (np.frombuffer(blob or b"", np.uint8) for blob in (spelled, packed))
+    if len(spelled) == entry.pattern.k * len(sizes) and sizes.sum() == len(packed):
+        keys = entry.pattern.keys_of(spelled.reshape(-1, entry.pattern.k))
+        if (np.diff(keys, prepend=-1) > 0).all() and not (sizes % entry.posting_bytes).any():
+            return KmerRows(keys, sizes, packed)
+    raise database.damage("a row of the kmer table is malformed")
+
+
+def all_kmer_rows(database: Database, entry: KmerTable) -> Iterator[KmerRows]:
+    """The whole table, in parts."""
+    letters = sorted(letters[0] for letters in entry.pattern.classes)
+    bounds = ["", *map("".join, itertools.product(letters, repeat=2)), "\U0010ffff"]
+    for low, high in itertools.pairwise(bounds):
+        yield _select(database, entry, "kmer >= ? AND kmer < ?", low, high)
+
+
+def load_index(database: Database, entry: KmerTable, keys: Integers | None = None) -> KmerIndex:
+    """The whole table, or the rows of some distinct keys."""
+    if keys is None:
+        room = entry.kmers, entry.postings * entry.posting_bytes
+        return _index_of(database, entry, all_kmer_rows(database, entry), *room)
+    spelled = entry.pattern.spell(keys).view(f"S{entry.pattern.k}").ravel().astype(str).tolist()
+    rows = _select(database, entry, "kmer IN (SELECT value FROM json_each(?))", json.dumps(spelled))
+    return _index_of(database, entry, [rows], len(rows.keys), len(rows.packed))
+
+
+def _index_of(
+    database: Database, entry: KmerTable, parts: Iterable[KmerRows], kmers: int, size: int
+) -> KmerIndex:
+    keys, starts = np.full(kmers + 1, _END_KEY, np.int32), np.zeros(kmers + 2, np.int64)
+    packed, done = np.empty(size + WORD, np.uint8), 0
+    shift = max(entry.pattern.key_count // max(2 * kmers, 1), 0).bit_length()
+    buckets = np.zeros((entry.pattern.key_count >> shift) + 2, np.int32)
+    for part in parts:
+        end, start = done + len(part.keys), starts[done]
+        if end > kmers or start + len(part.packed) > size:
+            break
+        if end > done:
+            keys[done:end], starts[done + 1 : end + 1] = part.keys, start + np.cumsum(part.sizes)
+            packed[start : start + len(part.packed)] = part.packed
+            counts = np.bincount((part.keys >> shift) - (lowest := part.keys[0] >> shift))
+            buckets[lowest + 1 : lowest + 1 + len(counts)] += counts
+        done = end
+    else:
+        if done == kmers:
+            np.cumsum(buckets, out=buckets)
+            return KmerIndex(
+                keys, starts, packed, buckets, shift, entry.posting_bytes, entry.target_bits
+            )
+    raise database.damage("the kmer table does not have the rows that it should")

@@ -37,6 +37,10 @@ def _residue_of_byte() -> Bytes:
 RESIDUE_OF_BYTE = _residue_of_byte()
 
 
+def encode(letters: str) -> Bytes:
+    return RESIDUE_OF_BYTE[np.frombuffer(letters.encode(), np.uint8)]
+
+
 def decode(residues: Bytes) -> str:
     return np.frombuffer(LETTERS.encode(), np.uint8)[residues].tobytes().decode()
 

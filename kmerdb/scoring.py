@@ -19,7 +19,7 @@ def blosum62() -> NDArray[np.int8]:
     """The score of residue codes a and b is at a * CODES + b."""
     from Bio.Align import substitution_matrices
 
-    scores = substitution_matrices.load("BLOSUM62").select(LETTERS[:BORDER])  # type: ignore[no-untyped-call]
+    scores = substitution_matrices.load("BLOSUM62").select(LETTERS[:BORDER])
     matrix = np.full((CODES, CODES), _SEPARATOR_SCORE, np.int8)
     matrix[:BORDER, :BORDER] = scores
     return matrix.ravel()

@@ -1,20 +1,30 @@
-"""Seeded, made-up reads: from proteins, with mutations, or as decoys."""
+"""Seeded, made-up sequences: proteins and their relatives, reads of them, and decoys."""
+
+import functools
 
 import numpy as np
 from numpy.random import Generator
+from numpy.typing import NDArray
 
-from kmerdb.alphabet import LETTERS, STOP, UNKNOWN, Bytes, Integers
+from kmerdb.alphabet import CODES, LETTERS, STOP, UNKNOWN, USUAL_FREQUENCIES, Bytes, Integers
 from kmerdb.formats.sequences import Sequences
 from kmerdb.genetic_code import BASES, TRIPLETS, codon_usage, residue_of_triplet
+from kmerdb.scoring import blosum62
 from kmerdb.texts import Texts
 from kmerdb.vocabulary import Molecule
 
 _BASE_LETTERS = np.frombuffer(BASES.encode(), np.uint8)
 _RESIDUE_LETTERS = np.frombuffer(LETTERS.encode(), np.uint8)
 _GC_CONTENTS = (0.35, 0.45, 0.55, 0.65)
-_DRAWS = 64
+_DRAWS = 256
 
 
+def _draws(weights: NDArray[np.float64]) -> Integers:
+    """Indexes of the weights, each about as often as its share says."""
+    return np.searchsorted(np.cumsum(weights) / weights.sum(), (np.arange(_DRAWS) + 0.5) / _DRAWS)
+
+
+@functools.cache
 def _triplet_draws(code: int, gc: float) -> Integers:
     """For each residue code, triplets in the proportions in which genes use them."""
     residues, usage = residue_of_triplet(code), codon_usage(code, gc)
@@ -23,8 +33,7 @@ def _triplet_draws(code: int, gc: float) -> Integers:
         coded = residues == residue if residue in residues else residues < UNKNOWN
         if residue > STOP and STOP in residues:
             coded = residues == STOP
-        shares = np.cumsum(usage * coded) / (usage @ coded)
-        draws[residue] = np.searchsorted(shares, (np.arange(_DRAWS) + 0.5) / _DRAWS)
+        draws[residue] = _draws(usage * coded)
     return draws
 
 
@@ -72,3 +81,35 @@ def as_sequences(rows: Bytes, molecule: Molecule) -> Sequences:
     letters = Texts(alphabet[rows].ravel(), starts, starts + rows.shape[1])
     ids = Texts.of(map(str, range(len(rows))))
     return Sequences(ids, ids, letters, ids._replace(ends=ids.starts), molecule, "simulation")
+
+
+def random_protein(rng: Generator, length: int) -> Bytes:
+    return rng.choice(UNKNOWN, length, p=USUAL_FREQUENCIES / USUAL_FREQUENCIES.sum()).astype(
+        np.uint8
+    )
+
+
+@functools.cache
+def _replacement_draws() -> Bytes:
+    """For each residue code, other amino acids in the proportions that BLOSUM62 implies."""
+    odds = (
+        2.0 ** (blosum62().reshape(CODES, CODES)[: len(LETTERS), :UNKNOWN] / 2) * USUAL_FREQUENCIES
+    )
+    np.fill_diagonal(odds, 0)
+    return np.array([_draws(weights) for weights in odds], np.uint8)
+
+
+def mutate(rng: Generator, protein: Bytes, identity: float, indel_rate: float = 0) -> Bytes:
+    """A relative that keeps about `identity` of the residues. Indels have 1 to 4 residues."""
+    changed = np.flatnonzero(rng.random(len(protein)) >= identity)
+    relative = protein.copy()
+    relative[changed] = _replacement_draws()[
+        protein[changed], rng.integers(_DRAWS, size=len(changed))
+    ]
+    for _ in range(rng.poisson(indel_rate * len(protein))):
+        at, size = rng.integers(len(relative)), rng.integers(1, 5)
+        if rng.random() < 0.5:
+            relative = np.insert(relative, at, random_protein(rng, int(size)))
+        elif len(relative) > 2 * size:
+            relative = np.delete(relative, slice(at, at + size))
+    return relative

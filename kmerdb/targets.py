@@ -28,20 +28,22 @@ class Targets(NamedTuple):
         return int(self.starts[-1] - self.starts[0]) - len(self.clusters)
 
 
-def targets_of_text(chunks: Iterable[bytes], clusters: NDArray[np.int32]) -> Targets:
-    """From sequences in capitals, each followed by |."""
-    coded, ends, size = [], [np.array([PADDING - 1])], PADDING
+def targets_of_text(chunks: Iterable[bytes], clusters: NDArray[np.int32], room: int) -> Targets:
+    """From sequences in capitals, each followed by |. Only what is used of `room` takes memory."""
+    residues, ends, size = (
+        np.empty(room + 2 * PADDING, np.uint8),
+        [np.array([PADDING - 1])],
+        PADDING,
+    )
     for chunk in chunks:
-        coded.append(np.frombuffer(chunk.translate(RESIDUE_OF_BYTE.data), np.uint8))
-        ends.append(np.flatnonzero(coded[-1] == BORDER) + size)
-        size += len(chunk)
-    residues = np.empty(size + PADDING, np.uint8)
+        coded = np.frombuffer(
+            chunk[: PADDING + room - size].translate(RESIDUE_OF_BYTE.data), np.uint8
+        )
+        residues[size : size + len(coded)] = coded
+        ends.append(np.flatnonzero(coded == BORDER) + size)
+        size += len(coded)
+    residues = residues[: size + PADDING]
     residues[:PADDING] = residues[size:] = BORDER
-    # Each chunk is freed as it is copied, so the sequences are never held twice.
-    while coded:
-        last = coded.pop()
-        residues[size - len(last) : size] = last
-        size -= len(last)
     starts = np.concatenate(ends) + 1
     first_pages = (starts[1:] + (1 << PAGE_BITS) - 1) >> PAGE_BITS
     protein_of_page = np.repeat(

@@ -31,7 +31,7 @@ def write_cuts(
         molecule, length = kind
         count = min(_DECOYS[molecule], _MOST_LETTERS // length)
         batch = decoys(np.random.default_rng(length), residues, count, length, molecule)
-        scores = scorer.best(queries_of(batch), np.zeros(count))["score"]
+        scores = scorer.best(queries_of(batch))["most_support"]
         return float(np.sort(scores)[-int(DECOY_SHARE * count) - 1])
 
     kinds = [(molecule, length) for molecule, lengths in LENGTHS.items() for length in lengths]

@@ -104,11 +104,12 @@ class PostingSorter:
         size = sum(int(bounds[number + 1] - bounds[number]) for _, _, bounds in self._blocks)
         keys, values, at = np.empty(size, np.int32), np.empty(size, np.int64), 0
         with self._lock:
-            for *offsets, bounds in self._blocks:
+            for keys_offset, values_offset, bounds in self._blocks:
                 first, end = bounds[number : number + 2].tolist()
-                for offset, array in zip(offsets, (keys, values), strict=True):
-                    self._file.seek(offset + first * array.itemsize)
-                    self._file.readinto(array[at : at + end - first].data)
+                self._file.seek(keys_offset + first * keys.itemsize)
+                self._file.readinto(keys[at : at + end - first].data)
+                self._file.seek(values_offset + first * values.itemsize)
+                self._file.readinto(values[at : at + end - first].data)
                 at += end - first
         lowest = number * self.keys_per_bin
         if size < self.keys_per_bin // 32:

@@ -18,7 +18,7 @@ from kmerdb.storage.database import Database
 from kmerdb.vocabulary import Molecule
 
 _TABLES = """
-CREATE TABLE scratch.staged_protein (id TEXT NOT NULL UNIQUE, description TEXT NOT NULL, sequence TEXT);
+CREATE TABLE scratch.staged_protein (id TEXT UNIQUE, description TEXT NOT NULL, sequence TEXT);
 CREATE TABLE scratch.staged_origin (protein TEXT, genome TEXT, taxon TEXT);
 CREATE TABLE scratch.staged_member (cluster TEXT, protein TEXT);
 """
@@ -95,7 +95,7 @@ class Stage:
     def write(
         self, cluster_of: Mapping[str, str], representative_of: Mapping[str, str] | None = None
     ) -> None:
-        """Fill `cluster`, `protein` and `protein_origin` with the staged proteins in `cluster_of`.
+        """Fill `cluster`, `protein` and `protein_origin` with the proteins in `cluster_of`.
 
         A cluster's representative is the protein with its id, unless another is given.
         """
@@ -109,18 +109,18 @@ class Stage:
 
     def _write_clusters(self) -> None:
         members = self.database.connection.execute(
-            "SELECT cluster, id, description FROM protein ORDER BY number"
+            "SELECT cluster, id, description, coalesce(length(sequence), 0) FROM protein ORDER BY number"
         )
         with self.database.using() as connection:
             connection.executemany(
-                "INSERT INTO cluster VALUES (?, ?, ?, ?, ?)", _clusters_of(members)
+                "INSERT INTO cluster VALUES (?, ?, ?, ?, ?, ?)", _clusters_of(members)
             )
 
 
-def _clusters_of(members: Iterable[Any]) -> Iterator[tuple[int, str, str, str, int]]:
+def _clusters_of(members: Iterable[Any]) -> Iterator[tuple[int, str, str, str, int, int]]:
     for number, (cluster, rows) in enumerate(itertools.groupby(members, operator.itemgetter(0))):
-        _, ids, descriptions = zip(*rows, strict=True)
-        yield number, cluster, ids[0], cluster_name(descriptions), len(ids)
+        _, ids, descriptions, lengths = zip(*rows, strict=True)
+        yield number, cluster, ids[0], cluster_name(descriptions), len(ids), lengths[0]
 
 
 def cluster_name(descriptions: Sequence[str]) -> str:

@@ -70,7 +70,8 @@ class Classifier:
         return Calls(clusters, Table({"query": batch.ids, **named, **columns, **source}))
 
     def _verified(self, queries: Queries) -> tuple[NDArray[np.int32], dict[str, Column]]:
-        best, second = self.model.hits(queries, 2, self.effort).T
+        with self.model.database.naming_damage():
+            best, second = self.model.searcher.hits(queries, 2, self.effort).T
         lengths = queries.ends - queries.starts
         frame_lengths = lengths // 3 if queries.is_dna else lengths
         chance = evalues(best["score"], frame_lengths, self.model.searcher.targets)
@@ -97,12 +98,15 @@ class Classifier:
         self, batch: Sequences, queries: Queries
     ) -> tuple[NDArray[np.int32], dict[str, Column]]:
         if self.settings.min_score is None:
-            least_scores = self._cuts.least_scores(batch.molecule, batch.letters.lengths)
+            cuts = self._cuts.least_support(batch.molecule, batch.letters.lengths)
+            best = self.model.frequencies.best(queries, least_support=cuts)
         else:
-            least_scores = np.full(len(batch), self.settings.min_score, np.float64)
-        best = self.model.frequencies.best(queries, least_scores)
-        columns = {"score": Numbers(best["score"], 2), "frame": _frames(best["frame"], queries)}
-        return best["cluster"], dict(columns)
+            best = self.model.frequencies.best(queries, self.settings.min_score)
+        return best["cluster"], {
+            "score": Numbers(best["score"], 2),
+            "support": Numbers(best["support"], 2),
+            "frame": _frames(best["frame"], queries),
+        }
 
 
 def _frames(numbers: NDArray[Any], queries: Queries) -> Numbers:

@@ -7,20 +7,17 @@ from numpy.typing import NDArray
 
 from kmerdb.alphabet import Integers
 from kmerdb.classify.queries import keys_of, letter_count
-from kmerdb.errors import DamageError
 from kmerdb.kernels.frames import Queries, frames_for
-from kmerdb.kernels.frequency import BEST, KmerIndex, Tally, score_queries
+from kmerdb.kernels.frequency import BEST, SIEVE_SLOTS, Clusters, KmerIndex, Tally, score_queries
 from kmerdb.kernels.kmers import key_rule
 from kmerdb.kernels.simd import LANES
 from kmerdb.storage.database import Database
 from kmerdb.storage.kmer_rows import frequency_entry, load_index
-from kmerdb.storage.proteins import load_sizes
+from kmerdb.storage.proteins import load_integers, load_sizes
 from kmerdb.vocabulary import Molecule
 
 # Looking a k-mer up costs about as much as reading this many in bulk.
 _LOOKUP_COST = 20
-# A sum's base rises with every frame, and must not overflow.
-_QUERIES_PER_TALLY = 1 << 17
 
 
 class FrequencyScorer:
@@ -30,8 +27,9 @@ class FrequencyScorer:
         self._database, self._entry = database, frequency_entry(database)
         self.rule = key_rule(self._entry.pattern)
         sizes, scale = load_sizes(database), self._entry.frequency_scale
-        self._divisors = np.maximum(sizes, 1) if scale is None else np.full(len(sizes), scale)
-        self._least_divisor = int(self._divisors.min(initial=1 << 40))
+        divisors = np.maximum(sizes, 1) if scale is None else np.full(len(sizes), scale)
+        lengths = load_integers(database, "cluster", "length")
+        self._clusters = Clusters(divisors, lengths)
         self._whole: KmerIndex | None = None
         self._looked_up, self._lock = 0, threading.RLock()
 
@@ -47,49 +45,56 @@ class FrequencyScorer:
                 return self.load_whole()
         return load_index(self._database, self._entry, keys_of(queries, self.rule))
 
-    def best(self, queries: Queries, least_scores: NDArray[np.float64]) -> NDArray[np.void]:
-        """Each query's best cluster, if it reaches the query's least score: see `BEST`."""
-        results = np.zeros(len(least_scores), BEST)
-        results["score"], results["cluster"] = least_scores, -1
+    def best(
+        self,
+        queries: Queries,
+        least_score: float = 0,
+        least_support: float | NDArray[np.float64] = 0,
+    ) -> NDArray[np.void]:
+        """Each query's best cluster among those with enough score and support: see `BEST`."""
+        results = np.zeros(len(queries.starts), BEST)
+        results["score"], results["cluster"] = least_score, -1
         longest = int((queries.ends - queries.starts).max(initial=0))
-        index, frames = self.index_for(queries), frames_for(longest)
-        for first in range(0, len(results), _QUERIES_PER_TALLY):
-            part = slice(first, first + _QUERIES_PER_TALLY)
-            some = queries._replace(starts=queries.starts[part], ends=queries.ends[part])
-            try:
-                score_queries(
-                    some, self.rule, index, self._divisors, self._least_divisor, frames,
-                    _tally(len(self._divisors), longest), results[part],
-                )  # fmt: skip
-            except DamageError as fault:
-                raise self._database.damage(str(fault)) from None
+        with self._database.naming_damage():
+            score_queries(
+                queries, self.rule, self.index_for(queries), self._clusters,
+                np.full(len(results), least_support, np.float64), frames_for(longest),
+                _tally(len(self._clusters.divisors), longest), results,
+            )  # fmt: skip
         return results
 
 
 def _tally(clusters: int, longest: int) -> Tally:
     keys, first, slots = (np.empty(size * longest + LANES, np.int32) for size in (1, 1, 4))
-    sums, base, entries = (np.zeros(size, np.int64) for size in (clusters, 1, longest))
-    return Tally(sums, base, keys, first, slots, entries)
+    sums, summed = np.zeros((clusters, 2), np.int64), np.empty(clusters + 1, np.int64)
+    sieve = np.zeros(SIEVE_SLOTS + 1, np.uint8)
+    return Tally(sums, summed, sieve, keys, first, slots, np.empty(longest, np.int64))
 
 
 class DefaultCuts:
-    """The scores that 1% of decoys exceed, as stored when the database was built."""
+    """The support that 1% of decoys exceed, as stored when the database was built.
+
+    The cut is on support, not score: a repeat protein can have one k-mer 30 times, and a cut
+    above the scores that this gives to decoys would lose most true reads.
+    """
 
     def __init__(self, database: Database) -> None:
         self._stored = {}
         for molecule in Molecule:
             rows = database.rows(
-                """SELECT CAST(length AS REAL), CAST(score AS REAL) FROM frequency_cut
+                """SELECT CAST(length AS REAL), CAST(support AS REAL) FROM frequency_cut
                    WHERE molecule = ? ORDER BY length""",
                 molecule.value,
             )
             if not rows:
                 raise database.damage("the frequency method's cuts are missing")
-            lengths, scores = np.array(rows, np.float64).T
+            lengths, scores = np.nan_to_num(np.array(rows, np.float64).T).clip(0, 1e9)
             # Long decoys seldom have a stop-free frame, but one that does scores no lower.
-            self._stored[molecule] = lengths, np.maximum.accumulate(scores)
+            peak = np.argmax(scores)
+            scores[peak:] = scores[peak]
+            self._stored[molecule] = lengths, scores
 
-    def least_scores(self, molecule: Molecule, lengths: Integers) -> NDArray[np.float64]:
+    def least_support(self, molecule: Molecule, lengths: Integers) -> NDArray[np.float64]:
         """A length takes the cut of the next stored one; longer proteins, a rising cut."""
         stored, scores = self._stored[molecule]
         cuts = scores[np.minimum(np.searchsorted(stored, lengths), len(stored) - 1)]

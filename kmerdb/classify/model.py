@@ -6,10 +6,6 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, TypeVar
 
-import numpy as np
-from numpy.typing import NDArray
-
-from kmerdb.errors import DamageError
 from kmerdb.storage.catalog import read_entry
 from kmerdb.storage.database import Database
 from kmerdb.storage.proteins import ClusterLabels, load_labels, load_targets, load_texts
@@ -19,8 +15,7 @@ from kmerdb.vocabulary import Method
 
 if TYPE_CHECKING:
     from kmerdb.classify.frequency import FrequencyScorer
-    from kmerdb.classify.search import Effort, Searcher
-    from kmerdb.kernels.frames import Queries
+    from kmerdb.classify.search import Searcher
 
 Part = TypeVar("Part")
 
@@ -40,14 +35,14 @@ class Model:
             return self._parts[name]  # type: ignore[no-any-return]
 
     @contextlib.contextmanager
-    def warming_up(self, method: Method | None, threads: int | None) -> Iterator[None]:
+    def warming_up(self, method: Method | None) -> Iterator[None]:
         """Load what a method always needs in a second thread, while the caller imports numba."""
         parts = ["labels"]
         if (method or self.default_method) is Method.VERIFIED:
             parts += ["targets", "protein_ids"]
         with ThreadPoolExecutor(1) as pool:
             # A part that fails here fails again, for the caller to see, when it is used.
-            for name in parts if threads != 1 else ():
+            for name in parts if self.database.threads != 1 else ():
                 pool.submit(getattr, self, name)
             yield
 
@@ -82,13 +77,3 @@ class Model:
         from kmerdb.classify.frequency import FrequencyScorer
 
         return self.part("frequencies", FrequencyScorer)
-
-    def hits(self, queries: "Queries", keep: int, effort: "Effort") -> NDArray[np.void]:
-        """`Searcher.hits`, naming the file if the search meets damage."""
-        searcher = self.searcher
-        try:
-            return searcher.hits(queries, keep, effort)
-        except DamageError as fault:
-            if str(fault).startswith(self.database.name):
-                raise
-            raise self.database.damage(str(fault)) from None

@@ -37,8 +37,9 @@ def classify_files(
     refuse_to_overwrite(output, path, *files)
     require_files(files)
     with Database.open(path) as database, open_output(output) as out:
+        database.threads = threads
         model = Model(database)
-        with model.warming_up(settings.method, threads):
+        with model.warming_up(settings.method):
             from kmerdb.classify.classifier import Classifier
             from kmerdb.formats.sequences import Sequences, read_sequences
             from kmerdb.formats.tables import header_line

@@ -1,5 +1,7 @@
 """The `kmerdb` command: its start, and the one place where faults become messages."""
 
+import atexit
+import gc
 import importlib
 import os
 import pkgutil
@@ -10,6 +12,7 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 from kmerdb import __version__, commands
+from kmerdb.commands.groups import importers
 from kmerdb.commands.terminal import say
 from kmerdb.errors import KmerdbError
 
@@ -41,6 +44,7 @@ def make_app() -> typer.Typer:
         module = importlib.import_module(f"{commands.__name__}.{found.name}")
         if hasattr(module, "app"):
             app.add_typer(module.app)
+    app.add_typer(importers, name="import", rich_help_panel="Make a database")
     return app
 
 
@@ -51,6 +55,11 @@ def _stop(number: int, _: Any) -> NoReturn:
 def main(arguments: list[str] | None = None) -> None:
     # Kernels run in our own threads; a BLAS pool would only add to the start-up time.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Collecting among numba's many objects costs more than a short command's own work.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+    # A thread that loads data needs the interpreter often, but only briefly.
+    sys.setswitchinterval(0.0002)
     # Schedulers end jobs with SIGTERM. As an exception, it removes partial files.
     signal.signal(signal.SIGTERM, _stop)
     try:

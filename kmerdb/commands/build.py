@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from kmerdb.commands.options import DatabasePath, Force, ManyFilesCommand, Threads
-from kmerdb.commands.terminal import progress_bar, say
+from kmerdb.commands.terminal import progress_bar, say_contents
 from kmerdb.vocabulary import DEFAULT_K, K_RANGE
 
 app = typer.Typer()
@@ -34,12 +34,7 @@ def build(
 ) -> None:
     """Build a database from proteins and their clusters."""
     from kmerdb.building.build import build
-    from kmerdb.storage.database import Database
 
     with progress_bar() as progress:
         build(path, proteins, clusters, k=k, threads=threads, replace=force, progress=progress)
-    with Database.open(path) as database:
-        counts = database.row_count("protein"), database.row_count("cluster")
-        say(
-            f"{path}: {counts[0]:,} proteins in {counts[1]:,} clusters, {database.size / 1e6:,.1f} MB"
-        )
+    say_contents(path)

@@ -4,6 +4,7 @@ import contextlib
 import re
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 
 from kmerdb.progress import Progress, silent
 
@@ -17,6 +18,15 @@ def printable(text: object) -> str:
 
 def say(message: str) -> None:
     print(printable(message), file=sys.stderr)
+
+
+def say_contents(path: Path) -> None:
+    """One line about a database that was just written."""
+    from kmerdb.storage.database import Database
+
+    with Database.open(path) as database:
+        proteins, clusters = database.row_count("protein"), database.row_count("cluster")
+        say(f"{path}: {proteins:,} proteins in {clusters:,} clusters, {database.size / 1e6:.1f} MB")
 
 
 @contextlib.contextmanager

@@ -9,7 +9,7 @@ import sys
 import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import BinaryIO, cast
+from typing import BinaryIO
 
 from isal.isal_zlib import error as IsalError
 from xopen import xopen
@@ -26,7 +26,14 @@ STANDARD_STREAM = "-"
 MAX_LINE_LENGTH = 1 << 20
 NOT_UTF8 = "the text is not UTF-8; save it as UTF-8"
 _COMPRESSED = {".gz", ".bz2", ".xz", ".zst"}
-_READ_FAULTS = (EOFError, OSError, lzma.LZMAError, zlib.error, IsalError, ZstdError)
+_READ_FAULTS: tuple[type[Exception], ...] = (
+    EOFError,
+    OSError,
+    lzma.LZMAError,
+    zlib.error,
+    IsalError,
+    ZstdError,
+)
 
 
 def label(path: PathLike) -> str:
@@ -62,7 +69,7 @@ def open_input(path: PathLike) -> Iterator[BinaryIO]:
             # Without a name to go by, xopen judges the content; extensions are often wrong.
             nameless = stack.enter_context(open(named.fileno(), "rb", closefd=False))
             stream = stack.enter_context(xopen(nameless, "rb", threads=0))
-        yield cast(BinaryIO, stream)
+        yield stream
 
 
 def read_lines(path: PathLike) -> Iterator[tuple[int, str]]:
@@ -121,5 +128,5 @@ def open_output(path: PathLike | None) -> Iterator[BinaryIO]:
         compression = suffix[1:] if suffix in _COMPRESSED else None
         with temporary_beside(target) as temporary:
             with xopen(temporary, "wb", format=compression, threads=0) as stream:
-                yield cast(BinaryIO, stream)
+                yield stream
             temporary.replace(target)

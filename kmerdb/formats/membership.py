@@ -1,25 +1,24 @@
 """Which protein belongs to which representative: two-column tables and CD-HIT's .clstr."""
 
-import csv
 import itertools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from kmerdb.errors import InputError
-from kmerdb.formats.files import PathLike, label, read_lines
+from kmerdb.formats.files import PathLike, label
+from kmerdb.formats.sheets import Lines, content_lines, split_rows
 
-Lines = Iterable[tuple[int, str]]
 # A line's number, a representative and a member.
 Pairs = Iterator[tuple[int, str, str]]
 
 _CLSTR_MEMBER = re.compile(r"\d+\s+\d+(?:aa|nt), >(.+?)\.\.\. +(\*|at .*?)\s*$")
-_HEADER = re.compile(r"(rep|centroid|cluster)[a-z_ ]*\t(member|protein|sequence)[a-z_ ]*", re.I)
+_HEADER = re.compile(r"#?(rep|centroid|cluster)[a-z_ ]*\t(member|protein|sequence)[a-z_ ]*", re.I)
 
 
 def read_membership(path: PathLike) -> dict[str, str]:
     """Each member's representative. A representative is a member of its own cluster."""
     source = label(path)
-    lines = ((n, line) for n, line in read_lines(path) if line.strip(" \t,;") and line[0] != "#")
+    lines = content_lines(path)
     first = list(itertools.islice(lines, 1))
     if not first:
         return {}
@@ -37,21 +36,12 @@ def read_membership(path: PathLike) -> dict[str, str]:
     return representative_of
 
 
-def _fields(line: str) -> list[str]:
-    delimiter = next((sign for sign in "\t ;," if sign in line.strip()), "\t")
-    if delimiter == " " and (sign := re.search(r"[;,]", line)) and line.count(sign[0]) == 1:
-        delimiter = sign[0]
-    cells = next(csv.reader([line], delimiter=delimiter)) if '"' in line else line.split(delimiter)
-    return [cell for cell in map(str.strip, cells) if cell]
-
-
 def _table_pairs(source: str, lines: Lines) -> Pairs:
-    for count, (number, line) in enumerate(lines):
-        fields = _fields(line)
-        if len(fields) != 2:
+    for count, (number, fields) in enumerate(split_rows(source, lines, "\t;, ")):
+        if len(fields) != 2 or not fields[0]:
             raise InputError(
                 f"{source}, line {number}: expected two columns, representative and member, "
-                f"but found {len(fields)}"
+                f"but found {sum(map(bool, fields))}"
             )
         if count or not _HEADER.fullmatch("\t".join(fields)):
             yield number, fields[0], fields[1]

@@ -69,7 +69,7 @@ def cells_for(query_length: int, width: int) -> Cells:
 
 @step
 def pair_score(matrix: Matrix, query_residue: int, target_residue: int) -> int:
-    return np.int64(matrix[np.uint64(query_residue * CODES + target_residue)])  # type: ignore[return-value]
+    return np.int64(matrix[np.uint64(query_residue * CODES + target_residue)])
 
 
 @step

@@ -65,9 +65,10 @@ FINALIST = _record("score", "frame", "diagonal", "position")
 class Filters(NamedTuple):
     """How much passes each stage.
 
-    The first index of `widen_up_to` and `tolerance` is 1 for a loose search. `tolerance` gives the flank bits that may differ, by the bit length of the list's size
-    and the number of bits compared. `least_identities` goes by the window's length.
-    A diagonal matters only with `rival_share` percent of the query's best score.
+    The first index of `widen_up_to` and `tolerance` is 1 for a loose search. `tolerance` gives
+    the flank bits that may differ, by the bit length of the list's size and the number of bits
+    compared. `least_identities` goes by the window's length. A diagonal matters only with
+    `rival_share` percent of the query's best score.
     """
 
     widen_up_to: Integers
@@ -93,7 +94,7 @@ def protein_at(targets: Targets, position: int) -> int:
     protein = np.int64(targets.protein_of_page[position >> PAGE_BITS])
     while targets.starts[protein + 1] <= position:
         protein += 1
-    return protein  # type: ignore[return-value]
+    return protein
 
 
 @step

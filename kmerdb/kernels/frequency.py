@@ -1,5 +1,6 @@
 """kMermaid's rule: a cluster scores the summed frequencies of a frame's distinct k-mers."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -8,19 +9,25 @@ from numpy.typing import NDArray
 from kmerdb.alphabet import Bytes, Integers
 from kmerdb.errors import DamageError
 from kmerdb.kernels.frames import FRAMES, Frames, Queries, next_stop, read_frames
-from kmerdb.kernels.jit import kernel, step
+from kmerdb.kernels.jit import kernel, never_inline, step
 from kmerdb.kernels.kmers import KeyRule, Keys, field, fill_keys, find_first_occurrences
-from kmerdb.kernels.simd import prefetch, touch
+from kmerdb.kernels.simd import load_word, prefetch, touch
 
-# `cluster` is -1 where nothing reaches the floor.
-BEST = np.dtype([("score", np.float64), ("cluster", np.int32), ("frame", np.int32)])
+# Support is the score when no k-mer's frequency counts for more than 1. `cluster` is -1 where
+# none has enough of both. `most_support` is the highest of any cluster that was summed.
+BEST = np.dtype([
+    ("score", float), ("support", float), ("most_support", float),
+    ("cluster", np.int32), ("frame", np.int32),
+])  # fmt: skip
+SIEVE_SLOTS = 1 << 15
 _LISTS_AHEAD, _CACHE_LINE = 3, 64
 
 
 class KmerIndex(NamedTuple):
     """Sorted keys with their postings, packed[starts[i]:starts[i + 1]].
 
-    Keys from b << shift on start at keys[buckets[b]].
+    Keys from b << shift on start at keys[buckets[b]]. Where most possible keys occur, `keys` is
+    empty and i is the key itself.
     """
 
     keys: Keys
@@ -32,14 +39,22 @@ class KmerIndex(NamedTuple):
     target_bits: int
 
 
-class Tally(NamedTuple):
-    """Scratch. A cluster's sum is sums[c] - base[0], or nothing if that is negative.
+class Clusters(NamedTuple):
+    """A frequency is a posting's value over its cluster's divisor.
 
-    Raising the base clears every sum at once.
+    Of clusters with equal scores the longest wins, then the lowest.
     """
 
+    divisors: Integers
+    lengths: Integers
+
+
+class Tally(NamedTuple):
+    """Scratch. `sums` (each cluster's score and support) and `sieve` are 0 between frames."""
+
     sums: Integers
-    base: Integers
+    summed: Integers
+    sieve: Bytes
     keys: Keys
     first: Keys
     slots: Keys
@@ -58,13 +73,11 @@ def _distinct_keys(rule: KeyRule, residues: Bytes, start: int, end: int, tally: 
 
 
 @step
-def find_entries(index: KmerIndex, keys: Keys, entries: Integers) -> int:
-    """List the entries of those keys that the index has, and return their number."""
+def _search_keys(index: KmerIndex, keys: Keys, entries: Integers) -> int:
     for at, key in enumerate(keys):
         entries[at] = index.buckets[np.uint64(key >> index.shift)]
     for entry in entries[: len(keys)]:
         touch(index.keys, entry)
-        touch(index.starts, entry)
     count = 0
     for at, key in enumerate(keys):
         entry = entries[at]
@@ -73,54 +86,152 @@ def find_entries(index: KmerIndex, keys: Keys, entries: Integers) -> int:
             entry += 1
         entries[count] = entry
         count += index.keys[np.uint64(entry)] == key
-    for entry in entries[:count]:
-        touch(index.packed, index.starts[entry])
     return count
 
 
 @step
-def _add_postings(
-    index: KmerIndex, divisors: Integers, entry: int, tally: Tally, least_divisor: int,
-    frame: int, best: np.void,
+def find_entries(index: KmerIndex, keys: Keys, entries: Integers) -> int:
+    """List the entries of those keys that the index has, and return their number."""
+    count = len(keys)
+    if len(index.keys):
+        count = _search_keys(index, keys, entries)
+    else:
+        for at, key in enumerate(keys):
+            entries[at] = key
+    for entry in entries[:count]:
+        touch(index.starts, entry)
+    for entry in entries[:count]:
+        touch(index.packed, index.starts[entry])
+        touch(index.packed, (index.starts[entry] + index.starts[entry + 1]) // 2)
+    return count
+
+
+@step
+def _sieve_mask(index: KmerIndex) -> int:
+    return min(SIEVE_SLOTS, 1 << index.target_bits) - 1
+
+
+@step
+def _slot(postings: Bytes, at: int, mask: int) -> int:
+    return np.uint64(load_word(postings, at) & mask)
+
+
+@step
+def _count_in_sieve(postings: Bytes, width: int, mask: int, sieve: Bytes) -> None:
+    """A slot counts with a run of set bits, which stops at eight without a test."""
+    at = 0
+    while at + 3 * width < len(postings):
+        for posting in range(4):
+            slot = _slot(postings, at + posting * width, mask)
+            sieve[slot] = 2 * sieve[slot] + 1
+        at += 4 * width
+    for posting in range(3):
+        # Past the list's end a spare slot is counted, which is cheaper than a branch.
+        here = at + posting * width
+        slot = _slot(postings, min(here, len(postings)), mask)
+        slot = slot if here < len(postings) else np.uint64(SIEVE_SLOTS)
+        sieve[slot] = 2 * sieve[slot] + 1
+
+
+@step
+def _sift(index: KmerIndex, entries: Integers, level: int, sieve: Bytes) -> bool:
+    """Count k-mers by a cluster's low bits, and tell whether any slot reaches a level.
+
+    This table fits the fastest cache, and shows for most frames that no cluster can pass.
+    """
+    never_inline()
+    packed, starts, mask = index.packed, index.starts, _sieve_mask(index)
+    for at, entry in enumerate(entries):
+        coming = entries[min(at + _LISTS_AHEAD, len(entries) - 1)]
+        for line in range(1, 9):
+            prefetch(packed, min(starts[coming] + line * _CACHE_LINE, starts[coming + 1]))
+        _count_in_sieve(packed[starts[entry] : starts[entry + 1]], index.posting_bytes, mask, sieve)
+    highest = np.uint8(0)
+    for slot in range(mask + 1):
+        highest = np.uint8(highest | sieve[np.uint64(slot)])
+    return highest >= level
+
+
+@step
+def _next_sifted(postings: Bytes, at: int, width: int, mask: int, sieve: Bytes, level: int) -> int:
+    while at + 3 * width < len(postings):
+        highest = 0
+        for posting in range(4):
+            highest |= sieve[_slot(postings, at + posting * width, mask)]
+        if highest >= level:
+            break
+        at += 4 * width
+    while at < len(postings) and sieve[_slot(postings, at, mask)] < level:
+        at += width
+    return at
+
+
+@step
+def _add_up(
+    index: KmerIndex, clusters: Clusters, entries: Integers, level: int, tally: Tally
+) -> int:
+    """Sum the postings of the clusters that the sieve lets through. Returns their number."""
+    never_inline()
+    width, bits, mask, count = index.posting_bytes, index.target_bits, _sieve_mask(index), 0
+    for entry in entries:
+        postings = index.packed[index.starts[entry] : index.starts[entry + 1]]
+        at = _next_sifted(postings, 0, width, mask, tally.sieve, level)
+        while at < len(postings):
+            cluster, value = (
+                field(postings, at, 0, bits),
+                field(postings, at, bits, 8 * width - bits),
+            )
+            if cluster >= len(clusters.divisors) or value == 0:
+                raise DamageError("a k-mer's posting has no cluster or no value")
+            tally.summed[count] = cluster
+            count += tally.sums[cluster, 0] == 0
+            tally.sums[cluster, 0] += value
+            tally.sums[cluster, 1] += min(value, clusters.divisors[cluster])
+            at = _next_sifted(postings, at + width, width, mask, tally.sieve, level)
+    return count
+
+
+@step
+def _beats(clusters: Clusters, cluster: int, score: float, best: np.void) -> bool:
+    if score != best["score"] or best["cluster"] < 0:
+        return score >= best["score"]
+    return (clusters.lengths[cluster], -cluster) > (
+        clusters.lengths[best["cluster"]],
+        -best["cluster"],
+    )
+
+
+@step
+def _score_frame(
+    index: KmerIndex, clusters: Clusters, tally: Tally, entries: Integers, frame: int,
+    least_support: float, best: np.void,
 ) -> None:  # fmt: skip
-    sums, base, bits = tally.sums, tally.base[0], index.target_bits
-    # Only a sum that could matter even with the least divisor is worth a division.
-    worthwhile = base + int(best["score"] * least_divisor)
-    at, end = index.starts[entry], index.starts[entry + 1]
-    while at < end:
-        posting = field(index.packed, at, 0, 8 * index.posting_bytes)
-        cluster = posting & ((1 << bits) - 1)
-        if cluster >= len(sums):
-            raise DamageError("a k-mer points at a cluster that does not exist")
-        total = max(sums[np.uint64(cluster)], base) + (posting >> bits)
-        sums[np.uint64(cluster)] = total
-        if total >= worthwhile:
-            score = (total - base) / divisors[cluster]
-            wins_tie = best["cluster"] < 0 or cluster < best["cluster"]
-            if score > best["score"] or (score == best["score"] and wins_tie):
-                best["score"], best["cluster"], best["frame"] = score, cluster, frame
-                worthwhile = base + int(score * least_divisor)
-        at += index.posting_bytes
+    # Each k-mer adds at most 1 to the support.
+    level = (1 << min(math.ceil(least_support), 8)) - 1
+    if level == 0 or _sift(index, entries, level, tally.sieve):
+        for cluster in tally.summed[: _add_up(index, clusters, entries, level, tally)]:
+            score = tally.sums[cluster, 0] / clusters.divisors[cluster]
+            support = tally.sums[cluster, 1] / clusters.divisors[cluster]
+            tally.sums[cluster, 0] = tally.sums[cluster, 1] = 0
+            best["most_support"] = max(best["most_support"], support)
+            if support >= least_support and _beats(clusters, cluster, score, best):
+                best["score"], best["support"] = score, support
+                best["cluster"], best["frame"] = cluster, frame
+    for slot in range(_sieve_mask(index) + 1):
+        tally.sieve[np.uint64(slot)] = 0
 
 
 @kernel
 def score_queries(
-    queries: Queries, rule: KeyRule, index: KmerIndex, divisors: Integers, least_divisor: int,
-    frames: Frames, tally: Tally, results: NDArray[np.void],
+    queries: Queries, rule: KeyRule, index: KmerIndex, clusters: Clusters,
+    least_supports: NDArray[np.float64], frames: Frames, tally: Tally, results: NDArray[np.void],
 ) -> None:  # fmt: skip
-    """results[i] starts with the lowest score of interest. Ties go to the lowest cluster."""
-    for number in range(len(results)):
+    """results[i] starts with the lowest score of interest, and no cluster."""
+    for number, best in enumerate(results):
         read_frames(queries, number, frames, 0)
         for frame in range(FRAMES):
             start, end = frames.starts[frame], frames.ends[frame]
-            if start == end or next_stop(frames.residues, start) < end:
-                continue
-            key_count = _distinct_keys(rule, frames.residues, start, end, tally)
-            count = find_entries(index, tally.keys[:key_count], tally.entries)
-            tally.base[0] += 1 << 42
-            for at in range(count):
-                coming = index.starts[tally.entries[min(at + _LISTS_AHEAD, count - 1)]]
-                for line in range(1, 5):
-                    prefetch(index.packed, coming + line * _CACHE_LINE)
-                entry = tally.entries[at]
-                _add_postings(index, divisors, entry, tally, least_divisor, frame, results[number])
+            if start < end and next_stop(frames.residues, start) == end:
+                keys = tally.keys[: _distinct_keys(rule, frames.residues, start, end, tally)]
+                entries = tally.entries[: find_entries(index, keys, tally.entries)]
+                _score_frame(index, clusters, tally, entries, frame, least_supports[number], best)

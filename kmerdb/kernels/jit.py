@@ -17,6 +17,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from llvmlite import binding
+from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -24,11 +25,27 @@ _OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrap
 _IMPORT = re.compile(rb"^from (kmerdb[\w.]*) import", re.MULTILINE)
 _INSTALL_FOLDER = Path(__file__).parents[2]
 
+if binding.get_process_triple().startswith("x86_64"):
+    # LLVM would turn kernels' conditional moves into branches, which their data mispredict.
+    binding.set_option("kmerdb", "-x86-cmov-converter=false")
+
 
 def step(function: Function) -> Function:
     """Compile a part of a kernel. It is inlined into its callers; Python cannot call it."""
     compiled = numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
     return cast(Function, compiled)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def never_inline(_: Any) -> Any:
+    """Called in a step, keeps it a function of its own: its loop then has all the registers."""
+
+    def generate(context: Any, builder: Any, *_: Any) -> Any:
+        builder.function.attributes.discard("alwaysinline")
+        builder.function.attributes.add("noinline")
+        return context.get_dummy_value()
+
+    return numba.types.void(), generate
 
 
 def kernel(function: Function) -> Function:

@@ -117,7 +117,7 @@ def row_of(index: SeedIndex, key: int) -> tuple[int, int]:
 def group_of(key: int) -> int:
     """Where the directory lists the seeds that differ from this one only in the last class."""
     entry = np.uint32(key) % np.uint32(KEYS_PER_ROW)
-    return ENTRY_BYTES * np.int64(entry - entry % np.uint32(CLASSES))  # type: ignore[return-value]
+    return ENTRY_BYTES * np.int64(entry - entry % np.uint32(CLASSES))
 
 
 @step
@@ -131,4 +131,4 @@ def list_bounds(index: SeedIndex, group: int, key: int, widen_up_to: int) -> tup
     is_narrow = group_end - field(index.blobs, group, 0, 32) > widen_up_to
     first = group + is_narrow * ENTRY_BYTES * np.int64(np.uint32(key) % np.uint32(CLASSES))
     last = first + ENTRY_BYTES * (CLASSES - is_narrow * (CLASSES - 1))
-    return field(index.blobs, first, 0, 32), field(index.blobs, last, 0, 32)  # type: ignore[arg-type]
+    return field(index.blobs, first, 0, 32), field(index.blobs, last, 0, 32)

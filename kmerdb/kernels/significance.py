@@ -45,5 +45,5 @@ def evalues(
     out = np.empty(scores.shape)
     lengths = np.broadcast_to(frame_lengths, scores.shape)
     flat = (np.array(values, np.int64).ravel() for values in (scores, lengths))
-    _fill(*flat, len(targets.clusters), targets.residue_count, out.ravel())  # type: ignore[call-arg,arg-type]
+    _fill(*flat, len(targets.clusters), targets.residue_count, out.ravel())  # type: ignore[call-arg]
     return out

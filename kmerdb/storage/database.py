@@ -2,15 +2,21 @@
 
 import contextlib
 import os
+import queue
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import apsw
 
 from kmerdb.errors import DamageError, DatabaseError
+from kmerdb.parallel import ordered_map, usable_cores
 from kmerdb.storage import schema
+
+Part = TypeVar("Part")
+Result = TypeVar("Result")
+_MOST_READERS = 4
 
 
 class Database:
@@ -18,6 +24,8 @@ class Database:
 
     def __init__(self, connection: apsw.Connection, name: str) -> None:
         self.connection, self.name = connection, name
+        self.threads: int | None = None
+        self._identity: int | None = None
         self._lock = threading.RLock()
 
     @classmethod
@@ -27,6 +35,7 @@ class Database:
             raise DatabaseError(f"{path}: no such database file")
         flags = apsw.SQLITE_OPEN_READWRITE if writable else apsw.SQLITE_OPEN_READONLY
         try:
+            inode = os.stat(path).st_ino
             connection = apsw.Connection(os.path.abspath(path), flags)
         except apsw.Error as fault:
             raise DatabaseError(f"{path}: {fault}") from None
@@ -34,6 +43,7 @@ class Database:
         connection.config(apsw.SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0)
         connection.set_busy_timeout(30_000)
         database = cls(connection, str(path))
+        database._identity = inode if os.stat(path).st_ino == inode else None
         try:
             database._check_format()
         except BaseException:
@@ -60,6 +70,14 @@ class Database:
         return DamageError(f"{self.name} is damaged: {what}")
 
     @contextlib.contextmanager
+    def naming_damage(self) -> Iterator[None]:
+        """Kernels raise `DamageError` without knowing the file; this adds its name."""
+        try:
+            yield
+        except DamageError as fault:
+            raise (fault if str(fault).startswith(self.name) else self.damage(str(fault))) from None
+
+    @contextlib.contextmanager
     def using(self) -> Iterator[apsw.Connection]:
         """The connection, for this thread alone, with SQLite's complaints made readable."""
         with self._lock:
@@ -80,6 +98,40 @@ class Database:
         """The first value of the first row, or None."""
         rows = self.rows(sql, *parameters)
         return rows[0][0] if rows else None
+
+    def read_in_parts(
+        self, read: Callable[["Database", Part], Result], parts: Iterable[Part]
+    ) -> Iterator[Result]:
+        """`read` each part, in order of results, sharing the work among `threads` connections."""
+        with contextlib.ExitStack() as stack:
+            readers: queue.SimpleQueue[Database] = queue.SimpleQueue()
+            for reader in (self, *map(stack.enter_context, self._twins())):
+                readers.put(reader)
+
+            def work(part: Part) -> Result:
+                reader = readers.get()
+                try:
+                    with reader.using():
+                        return read(reader, part)
+                finally:
+                    readers.put(reader)
+
+            yield from ordered_map(work, parts, readers.qsize())
+
+    def _twins(self) -> Iterator["Database"]:
+        """More connections to the same file, unless it is being written or has been replaced."""
+        if self._identity is None or not self.connection.readonly("main"):
+            return
+        for _ in range(min(self.threads or usable_cores(), _MOST_READERS) - 1):
+            try:
+                twin = Database.open(self.connection.filename)
+            except DatabaseError:
+                return
+            if twin._identity != self._identity:
+                twin.close()
+                return
+            twin.name = self.name
+            yield twin
 
     def row_count(self, numbered_table: str) -> int:
         """The rows of `cluster` or `protein`, without a scan."""

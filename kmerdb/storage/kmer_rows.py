@@ -62,7 +62,11 @@ def _select(database: Database, entry: KmerTable, condition: str, *parameters: s
     spelled, packed = (np.frombuffer(blob or b"", np.uint8) for blob in (spelled, packed))
     if len(spelled) == entry.pattern.k * len(sizes) and sizes.sum() == len(packed):
         keys = entry.pattern.keys_of(spelled.reshape(-1, entry.pattern.k))
-        if (np.diff(keys, prepend=-1) > 0).all() and not (sizes % entry.posting_bytes).any():
+        if (
+            (np.diff(keys, prepend=-1) > 0).all()
+            and sizes.all()
+            and not (sizes % entry.posting_bytes).any()
+        ):
             return KmerRows(keys, sizes, packed)
     raise database.damage("a row of the kmer table is malformed")
 
@@ -71,8 +75,10 @@ def all_kmer_rows(database: Database, entry: KmerTable) -> Iterator[KmerRows]:
     """The whole table, in parts."""
     letters = sorted(letters[0] for letters in entry.pattern.classes)
     bounds = ["", *map("".join, itertools.product(letters, repeat=2)), "\U0010ffff"]
-    for low, high in itertools.pairwise(bounds):
-        yield _select(database, entry, "kmer >= ? AND kmer < ?", low, high)
+    return database.read_in_parts(
+        lambda reader, span: _select(reader, entry, "kmer >= ? AND kmer < ?", *span),
+        itertools.pairwise(bounds),
+    )
 
 
 def load_index(database: Database, entry: KmerTable, keys: Integers | None = None) -> KmerIndex:
@@ -88,24 +94,26 @@ def load_index(database: Database, entry: KmerTable, keys: Integers | None = Non
 def _index_of(
     database: Database, entry: KmerTable, parts: Iterable[KmerRows], kmers: int, size: int
 ) -> KmerIndex:
-    keys, starts = np.full(kmers + 1, _END_KEY, np.int32), np.zeros(kmers + 2, np.int64)
+    keys, starts = np.full(kmers + 1, _END_KEY, np.int32), np.zeros(kmers + 1, np.int64)
     packed, done = np.empty(size + WORD, np.uint8), 0
-    shift = max(entry.pattern.key_count // max(2 * kmers, 1), 0).bit_length()
-    buckets = np.zeros((entry.pattern.key_count >> shift) + 2, np.int32)
     for part in parts:
         end, start = done + len(part.keys), starts[done]
         if end > kmers or start + len(part.packed) > size:
-            break
-        if end > done:
-            keys[done:end], starts[done + 1 : end + 1] = part.keys, start + np.cumsum(part.sizes)
-            packed[start : start + len(part.packed)] = part.packed
-            counts = np.bincount((part.keys >> shift) - (lowest := part.keys[0] >> shift))
-            buckets[lowest + 1 : lowest + 1 + len(counts)] += counts
+            raise database.damage("the kmer table has more rows than it should")
+        keys[done:end], starts[done + 1 : end + 1] = part.keys, start + np.cumsum(part.sizes)
+        packed[start : start + len(part.packed)] = part.packed
         done = end
-    else:
-        if done == kmers:
-            np.cumsum(buckets, out=buckets)
-            return KmerIndex(
-                keys, starts, packed, buckets, shift, entry.posting_bytes, entry.target_bits
-            )
-    raise database.damage("the kmer table does not have the rows that it should")
+    if done < kmers or starts[-1] < size:
+        raise database.damage("the kmer table has fewer rows than it should")
+    layout, key_count = (entry.posting_bytes, entry.target_bits), entry.pattern.key_count
+    if key_count <= 2 * kmers:
+        return KmerIndex(
+            keys[:0], starts[_buckets(keys[:-1], 0, key_count)], packed, keys[:0], 0, *layout
+        )
+    shift = (key_count // max(kmers // 2, 1)).bit_length()
+    return KmerIndex(keys, starts, packed, _buckets(keys[:-1], shift, key_count), shift, *layout)
+
+
+def _buckets(keys: Keys, shift: int, key_count: int) -> Keys:
+    counts = np.bincount((keys >> shift) + 1, minlength=(key_count >> shift) + 1)
+    return np.cumsum(counts, dtype=np.int32)

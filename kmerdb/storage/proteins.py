@@ -34,15 +34,18 @@ def load_texts(database: Database, table: str, column: str) -> Texts:
     return texts
 
 
+def load_integers(database: Database, table: str, column: str) -> Integers:
+    text = b"".join(column_chunks(database, table, f"CAST({column} AS INTEGER)", " "))
+    integers = np.fromstring(text, np.int64, sep=" ")
+    if len(integers) != database.row_count(table):
+        raise database.damage(f"{table}.number has a gap")
+    return integers
+
+
 def load_sizes(database: Database) -> Integers:
     """The number of proteins in each cluster."""
-    text = b"".join(column_chunks(database, "cluster", "CAST(size AS INTEGER)", " "))
-    sizes = np.fromstring(text, np.int64, sep=" ")
-    proteins = database.row_count("protein")
-    in_range = (
-        len(sizes) == database.row_count("cluster") and ((sizes >= 0) & (sizes <= proteins)).all()
-    )
-    if not in_range or sizes.sum() != proteins:
+    sizes, proteins = load_integers(database, "cluster", "size"), database.row_count("protein")
+    if ((sizes < 0) | (sizes > proteins)).any() or sizes.sum() != proteins:
         raise database.damage("the clusters' sizes do not add up to the proteins")
     return sizes
 
@@ -52,6 +55,7 @@ def load_targets(database: Database) -> Targets:
     targets = targets_of_text(
         column_chunks(database, "protein", "sequence", "|"),
         np.repeat(np.arange(len(sizes), dtype=np.int32), sizes),
+        database.size,
     )
     if (
         len(targets.starts) != len(targets.clusters) + 1

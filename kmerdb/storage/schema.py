@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 
 import apsw
 
+from kmerdb.resources import shipped
+
 if TYPE_CHECKING:
     import sqlite_utils
 
@@ -15,9 +17,7 @@ PAGE_SIZE = 16384
 
 
 def _script(version: int) -> str:
-    package = Path(__file__).parents[1]
-    # A wheel carries the folder inside the package; a checkout has it beside the package.
-    folder = package / "schema" if (package / "schema").is_dir() else package.parent / "schema"
+    folder = shipped("schema")
     return "\n".join(path.read_text("utf-8") for path in sorted(folder.glob(f"v{version}/*.sql")))
 
 

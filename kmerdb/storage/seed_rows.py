@@ -19,6 +19,7 @@ from kmerdb.storage.catalog import KmerTable, read_entry, write_entry
 from kmerdb.storage.database import Database
 
 TABLE = "seed"
+_ROWS_AT_ONCE = 200
 
 
 def write_seed_rows(
@@ -44,7 +45,7 @@ class SeedRows:
         size = (rows + 1) * DIRECTORY_BYTES + postings * POSTING_BYTES
         # Memory is only taken as it is written.
         self.index = SeedIndex(np.zeros(size + SLACK, np.uint8), np.zeros((rows, 2), np.int64))
-        self._free = DIRECTORY_BYTES
+        self._free, self._reserving = DIRECTORY_BYTES, threading.Lock()
 
     @property
     def is_complete(self) -> bool:
@@ -54,15 +55,17 @@ class SeedRows:
         """Make sure that the index holds these seeds, or all."""
 
     def add(self, number: int, blob: Bytes) -> None:
-        self._room_for(len(blob))[:] = blob
-        self._enter(number, len(blob))
+        start = self._reserve(len(blob))
+        self.index.blobs[start : start + len(blob)] = blob
+        self._enter(number, start, len(blob))
 
-    def _room_for(self, size: int) -> Bytes:
-        return self.index.blobs[self._free : min(self._free + size, len(self.index.blobs) - SLACK)]
+    def _reserve(self, size: int) -> int:
+        with self._reserving:
+            self._free += size
+            return self._free - size
 
-    def _enter(self, number: int, size: int) -> None:
-        self.index.rows[number] = self._free, (size - DIRECTORY_BYTES) // POSTING_BYTES
-        self._free += size
+    def _enter(self, number: int, start: int, size: int) -> None:
+        self.index.rows[number] = start, (size - DIRECTORY_BYTES) // POSTING_BYTES
 
 
 class StoredSeedRows(SeedRows):
@@ -81,25 +84,36 @@ class StoredSeedRows(SeedRows):
         return not self._unread.any()
 
     def fetch(self, keys: Integers | None = None) -> None:
-        with self._lock, self._database.using() as connection:
+        with self._lock:
             wanted = (
                 np.flatnonzero(self._unread) if keys is None else np.unique(keys // KEYS_PER_ROW)
             )
             wanted = wanted[self._unread[wanted]]
-            present = connection.execute(
-                "SELECT number FROM seed WHERE number IN (SELECT value FROM json_each(?))",
-                (str(wanted.tolist()),),
+            if len(wanted) <= _ROWS_AT_ONCE:
+                self._read(self._database, wanted)
+            else:
+                parts = np.array_split(wanted, len(wanted) // _ROWS_AT_ONCE + 1)
+                list(self._database.read_in_parts(self._read, parts))
+
+    def _read(self, database: Database, numbers: Integers) -> None:
+        # One transaction, or SQLite would lock and check the file anew for every row.
+        with database.using() as connection, connection:
+            sizes = database.rows(
+                """SELECT number, length(postings) FROM seed
+                   WHERE number IN (SELECT value FROM json_each(?))
+                   AND typeof(postings) = 'blob'""",
+                str(numbers.tolist()),
             )
-            for (number,) in present.fetchall():
-                with connection.blob_open("main", TABLE, "postings", number, False) as blob:  # type: ignore[arg-type]
-                    room = self._room_for(blob.length())
+            start = self._reserve(sum(size for _, size in sizes))
+            for number, size in sizes:
+                room = self.index.blobs[:-SLACK][start : start + size]
+                with connection.blob_open("main", TABLE, "postings", number, False) as blob:
                     blob.read_into(room.data)
-                    if len(room) != blob.length() or not _is_sound(room):
-                        raise self._database.damage(
-                            f"row {number!r} of the seed table is malformed"
-                        )
-                self._enter(number, len(room))  # type: ignore[arg-type]
-            self._unread[wanted] = False
+                if len(room) < size or not _is_sound(room):
+                    raise database.damage(f"row {number} of the seed table is malformed")
+                self._enter(number, start, size)
+                self._unread[number], start = False, start + size
+        self._unread[numbers] = False
 
 
 def _is_sound(blob: Bytes) -> bool:

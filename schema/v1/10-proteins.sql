@@ -13,7 +13,8 @@ CREATE TABLE cluster (
     id             TEXT NOT NULL UNIQUE,  -- the first representative's id, or the root HOG's
     representative TEXT REFERENCES protein (id) DEFERRABLE INITIALLY DEFERRED,
     name           TEXT NOT NULL,         -- as built; the view cluster_name has the current one
-    size           INTEGER NOT NULL       -- its rows in protein; 0 if imported without any
+    size           INTEGER NOT NULL,      -- its rows in protein; 0 if imported without any
+    length         INTEGER NOT NULL       -- residues of the representative; 0 if unknown
 );
 
 CREATE TABLE protein (

@@ -27,10 +27,10 @@ CREATE TABLE seed (
 );
 
 CREATE TABLE frequency_cut (
-    -- The frequency method's default cut: at most 1% of decoys of a length score above it.
+    -- The frequency method's default cut: at most 1% of decoys of a length have more support.
     molecule TEXT NOT NULL CHECK (molecule IN ('dna', 'protein')),
     length   INTEGER NOT NULL,
-    score    REAL NOT NULL,
+    support  REAL NOT NULL,
     PRIMARY KEY (molecule, length)
 ) WITHOUT ROWID;
 

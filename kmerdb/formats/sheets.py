@@ -1,0 +1,48 @@
+"""The one reader of users' tables, however a person or a spreadsheet saved them."""
+
+import csv
+import itertools
+from collections.abc import Iterable, Iterator
+
+from kmerdb.errors import InputError
+from kmerdb.formats.files import PathLike, label, read_lines
+
+Lines = Iterable[tuple[int, str]]
+Rows = Iterator[tuple[int, list[str]]]
+
+_LINES_TO_JUDGE = 50
+
+
+def content_lines(path: PathLike) -> Iterator[tuple[int, str]]:
+    """Numbered lines, without comments and without those that hold only delimiters."""
+    lines = read_lines(path)
+    return ((n, line) for n, line in lines if line.strip(' \t,;"') and not line.startswith("# "))
+
+
+def read_rows(path: PathLike, delimiters: str = "\t;,") -> Rows:
+    """Each row's line number and its trimmed cells, without trailing empty ones."""
+    return split_rows(label(path), content_lines(path), delimiters)
+
+
+def split_rows(source: str, lines: Lines, delimiters: str) -> Rows:
+    """The delimiter is the one that most of the first lines have; of equals, the first."""
+    rest = iter(lines)
+    head = list(itertools.islice(rest, _LINES_TO_JUDGE))
+    if head and head[0][1].strip('"')[:-1] == "sep=":
+        delimiters = head.pop(0)[1].strip('"')[-1]
+    delimiter = max(delimiters, key=lambda sign: sum(sign in line.strip(" ") for _, line in head))
+    number = 0
+
+    def texts() -> Iterator[str]:
+        nonlocal number
+        for number, line in itertools.chain(head, rest):  # noqa: B007
+            yield line.strip(" ") + "\n"
+
+    try:
+        for row in csv.reader(texts(), delimiter=delimiter, skipinitialspace=True, strict=True):
+            cells = [cell.strip() for cell in row]
+            while cells and not cells[-1]:
+                cells.pop()
+            yield number, cells
+    except csv.Error as fault:
+        raise InputError(f"{source}, line {number}: {fault}") from None

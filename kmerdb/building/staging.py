@@ -109,7 +109,8 @@ class Stage:
 
     def _write_clusters(self) -> None:
         members = self.database.connection.execute(
-            "SELECT cluster, id, description, coalesce(length(sequence), 0) FROM protein ORDER BY number"
+            """SELECT cluster, id, description, coalesce(length(sequence), 0)
+               FROM protein ORDER BY number"""
         )
         with self.database.using() as connection:
             connection.executemany(

@@ -9,7 +9,7 @@ import sys
 import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from isal.isal_zlib import error as IsalError
 from xopen import xopen
@@ -26,7 +26,7 @@ STANDARD_STREAM = "-"
 MAX_LINE_LENGTH = 1 << 20
 NOT_UTF8 = "the text is not UTF-8; save it as UTF-8"
 _COMPRESSED = {".gz", ".bz2", ".xz", ".zst"}
-_READ_FAULTS: tuple[type[Exception], ...] = (
+_READ_FAULTS: tuple[Any, ...] = (
     EOFError,
     OSError,
     lzma.LZMAError,

@@ -25,3 +25,38 @@ LEFT JOIN annotation ON annotation.cluster = cluster.id AND origin = (
     SELECT origin FROM annotation WHERE annotation.cluster = cluster.id
     ORDER BY origin != 'user', origin != 'homology' LIMIT 1
 );
+
+CREATE TABLE homology_library (
+    -- A set of profiles that `kmerdb homology` searched, or whose results it imported.
+    id      INTEGER PRIMARY KEY,
+    name    TEXT NOT NULL,     -- without its folder
+    version TEXT NOT NULL,     -- as the user stated it, else a digest of the library
+    engine  TEXT NOT NULL,     -- hhsearch, hhblits, hmmer, or import
+    entries INTEGER NOT NULL,  -- profiles in the library
+    UNIQUE (name, version, engine)
+);
+
+CREATE TABLE homology_hit (
+    -- The best match of a cluster's profile with a library's entry. Positions count from 1.
+    cluster         TEXT NOT NULL REFERENCES cluster (id) DEFERRABLE INITIALLY DEFERRED,
+    library         INTEGER NOT NULL REFERENCES homology_library (id) DEFERRABLE INITIALLY DEFERRED,
+    template        TEXT NOT NULL,     -- the entry's id; a cluster's, if the library was this file
+    description     TEXT NOT NULL,     -- what the library says of the entry
+    judge           TEXT NOT NULL,     -- a model's name, or 'E-value'
+    probability     REAL,              -- of homology, by that model
+    tier            TEXT,              -- high or medium; NULL if not called homologous
+    evalue          REAL NOT NULL,
+    pvalue          REAL NOT NULL,
+    score           REAL NOT NULL,     -- bits
+    hh_probability  REAL,              -- HH-suite's own Prob, in percent
+    ss_score        REAL,              -- agreement of secondary structure
+    columns         INTEGER NOT NULL,  -- aligned pairs of positions
+    query_start     INTEGER NOT NULL,
+    query_end       INTEGER NOT NULL,
+    query_length    INTEGER NOT NULL,
+    template_start  INTEGER NOT NULL,
+    template_end    INTEGER NOT NULL,
+    template_length INTEGER NOT NULL,
+    features        TEXT,              -- JSON: what the model was given, before clamping
+    PRIMARY KEY (cluster, library, template)
+) WITHOUT ROWID;

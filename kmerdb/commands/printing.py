@@ -1,0 +1,140 @@
+"""Print answers: tables and trees on a terminal, TSV or JSON for programs."""
+
+import itertools
+import json
+import math
+import re
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from kmerdb.commands.terminal import say
+from kmerdb.errors import InputError
+from kmerdb.explore.sections import Layout, Section
+
+
+class Format(StrEnum):
+    TABLE = "table"
+    TSV = "tsv"
+    JSON = "json"
+
+
+FormatOption = Annotated[
+    Format | None,
+    typer.Option("--format", "-f", show_default="table on a terminal, else tsv", help="Layout."),
+]
+SectionOption = Annotated[
+    str | None, typer.Option("--section", "-s", metavar="NAME", help="Print only this section.")
+]
+
+# The rules of kernels/tsv.py, for commands that cannot wait for numba.
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f]")
+_NEEDS_GUARD = re.compile(r'[=@"]|[+-](?![0-9.]*\Z)')
+_ROWS_AT_ONCE = 1000
+
+
+def print_table(
+    columns: Sequence[str],
+    rows: Iterable[Sequence[Any]],
+    form: Format | None = None,
+    output: Path | None = None,
+    title: str = "",
+) -> None:
+    print_sections([Section(title, columns, rows)], form, output)
+
+
+def print_sections(
+    sections: Sequence[Section],
+    form: Format | None = None,
+    output: Path | None = None,
+    only: str | None = None,
+) -> None:
+    """One section gives a plain table or JSON value. Several are told apart by their keys."""
+    if only is not None:
+        keys = [section.key for section in sections]
+        if only not in keys:
+            raise InputError(f"there is no section {only} here; choose from {', '.join(keys)}")
+        sections = [sections[keys.index(only)]]
+    is_terminal = output is None and sys.stdout.isatty()
+    form = form or _form_of(output, is_terminal)
+    if form is Format.TABLE:
+        from kmerdb.commands.drawing import drawn
+
+        write_text(drawn(sections, is_terminal), output)
+    elif form is Format.JSON:
+        write_text(_json(sections), output)
+    else:
+        write_text(_tsv(sections), output)
+        for section in sections:
+            if section.note:
+                say(f"{section.title}: {section.note}")
+
+
+def write_text(pieces: Iterable[str], output: Path | None = None) -> None:
+    from kmerdb.formats.files import open_output
+
+    with open_output(output) as out:
+        for piece in pieces:
+            out.write(piece.encode(errors="replace"))
+
+
+def _form_of(output: Path | None, is_terminal: bool) -> Format:
+    if output is not None and ".json" in output.suffixes:
+        return Format.JSON
+    return Format.TABLE if is_terminal else Format.TSV
+
+
+def _tsv_cell(value: object) -> str:
+    if isinstance(value, str):
+        text = value if value.isprintable() else _CONTROL.sub(" ", value)
+        return f"'{text}" if _NEEDS_GUARD.match(value) else text
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return "NA" if value is None else value.hex() if isinstance(value, bytes) else str(value)
+
+
+def _tsv(sections: Sequence[Section]) -> Iterator[str]:
+    for number, section in enumerate(sections):
+        if len(sections) > 1:
+            yield "\n" * (number > 0) + f"# {section.key}\n"
+        rows: Iterator[Sequence[Any]] = itertools.chain([section.columns], section.rows)
+        if section.layout is Layout.FACTS:
+            rows = iter([("fact", "value"), *section.value().items()])
+        while some := list(itertools.islice(rows, _ROWS_AT_ONCE)):
+            yield "".join("\t".join(map(_tsv_cell, row)) + "\n" for row in some)
+
+
+def _json_cell(value: object) -> object:
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return value.hex() if isinstance(value, bytes) else value
+
+
+def _json_value(section: Section) -> Iterator[str]:
+    records = (
+        json.dumps(dict(zip(section.columns, map(_json_cell, row), strict=True)))
+        for row in section.rows
+    )
+    if section.layout is Layout.FACTS:
+        yield next(records)
+        return
+    yield "["
+    for number, record in enumerate(records):
+        yield "," * (number > 0) + "\n  " + record
+    yield "\n]"
+
+
+def _json(sections: Sequence[Section]) -> Iterator[str]:
+    if len(sections) == 1:
+        yield from _json_value(sections[0])
+    else:
+        yield "{"
+        for number, section in enumerate(sections):
+            yield "," * (number > 0) + f"\n{json.dumps(section.key)}: "
+            yield from _json_value(section)
+        yield "\n}"
+    yield "\n"

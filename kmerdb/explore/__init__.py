@@ -1,0 +1,1 @@
+"""Looking into a database: summaries, look-ups, search, SQL and reports."""

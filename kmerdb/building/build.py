@@ -7,8 +7,11 @@ from kmerdb.building.cuts import write_cuts
 from kmerdb.building.frequencies import write_frequencies
 from kmerdb.building.seeds import seed_pattern, seed_rows
 from kmerdb.building.staging import Stage
+from kmerdb.clustering.outputs import check_paths, listing
+from kmerdb.clustering.settings import DEFAULT, Clustering
+from kmerdb.clustering.steps import cluster
 from kmerdb.errors import InputError
-from kmerdb.formats.files import PathLike, label, refuse_to_overwrite
+from kmerdb.formats.files import PathLike, label
 from kmerdb.formats.membership import read_membership
 from kmerdb.progress import Progress, silent
 from kmerdb.storage.database import Database
@@ -25,32 +28,66 @@ _CD_HIT_ID_LENGTH = 19
 def build(
     path: PathLike,
     proteins: Sequence[PathLike],
-    clusters: PathLike,
+    clusters: PathLike | Clustering = DEFAULT,
     *,
     k: int = DEFAULT_K,
     threads: int | None = None,
     replace: bool = False,
     progress: Progress = silent,
 ) -> None:
-    """Write a new database. `clusters` is a representative/member table or a .clstr file."""
+    """Write a new database.
+
+    `clusters` is a representative/member table, a .clstr file, or how to cluster the proteins.
+    """
     if k not in K_RANGE:
         raise InputError(f"k must be from {K_RANGE[0]} to {K_RANGE[-1]}, not {k}")
-    refuse_to_overwrite(path, *proteins, clusters)
-    with new_database(path, replace) as database:
-        _write_clusters(database, proteins, clusters, progress)
+    if isinstance(clusters, Clustering):
+        more_inputs, leave_out = clusters.recruit, clusters.leave_out
+    else:
+        more_inputs, leave_out = (clusters,), None
+    check_paths([*proteins, *more_inputs], path, leave_out)
+    with listing(leave_out) as left_out, new_database(path, replace) as database:
+        if isinstance(clusters, Clustering):
+            left_out += _write_own_clusters(database, proteins, clusters, threads, progress)
+        else:
+            _write_given_clusters(database, proteins, clusters, progress)
         write_kmer_tables(database, k, threads, progress)
         record_digest(database)
 
 
-def _write_clusters(
+def _staged(database: Database, proteins: Sequence[PathLike], progress: Progress) -> Stage:
+    stage = Stage(database)
+    stage.add_files(proteins, progress)
+    if not database.value("SELECT count(*) FROM staged_protein"):
+        raise InputError(f"{', '.join(map(label, proteins))}: no proteins")
+    return stage
+
+
+def _write_own_clusters(
+    database: Database, proteins: Sequence[PathLike], clustering: Clustering,
+    threads: int | None, progress: Progress,
+) -> list[str]:  # fmt: skip
+    """Returns the ids of the proteins that were left out."""
+    stage = _staged(database, proteins, progress)
+    first = stage.sequences()
+    stage.add_files(clustering.recruit, progress)
+    grouping = cluster(first, stage.sequences(after=len(first)), clustering, threads, progress)
+    progress("Writing proteins", 0, None)
+    stage.write(grouping.representative_of)
+    database.record(
+        identity=clustering.identity,
+        coverage=clustering.coverage,
+        recruit_identity=clustering.identity_to_recruit,
+    )
+    return grouping.left_out
+
+
+def _write_given_clusters(
     database: Database, proteins: Sequence[PathLike], clusters: PathLike, progress: Progress
 ) -> None:
     representative_of = read_membership(clusters)
-    stage = Stage(database)
-    stage.add_files(proteins, progress)
-    if not (ids := stage.ids()):
-        raise InputError(f"{', '.join(map(label, proteins))}: no proteins")
-    _check_same_proteins(stage, ids, representative_of, label(clusters))
+    stage = _staged(database, proteins, progress)
+    _check_same_proteins(stage, stage.ids(), representative_of, label(clusters))
     progress("Writing proteins", 0, None)
     stage.write(representative_of)
     database.record(cluster_file=Path(clusters).name)

@@ -62,7 +62,7 @@ class PostingSorter:
                 break
             self.keys_per_bin //= len(pattern.classes)
         self.bins = pattern.key_count // self.keys_per_bin
-        self.highest_value = 0
+        self.size = self.highest_value = 0
         self._file, self._lock = tempfile.TemporaryFile(dir=folder), threading.Lock()  # noqa: SIM115
         # For each block: the file offsets of its keys and of its values, and its bins' bounds.
         self._blocks: list[tuple[int, int, Integers]] = []
@@ -98,6 +98,7 @@ class PostingSorter:
         offset = self._file.tell()
         self._file.writelines([keys.data, values.data])
         self._blocks.append((offset, offset + keys.nbytes, bounds))
+        self.size += len(keys)
         self.highest_value = max(self.highest_value, int(values.max(initial=0)))
 
     def _sorted(self, number: int) -> Bin:

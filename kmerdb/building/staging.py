@@ -8,6 +8,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from kmerdb.alphabet import MAX_PROTEIN_LENGTH
 from kmerdb.errors import InputError
 from kmerdb.formats.files import PathLike, stem
@@ -38,6 +40,7 @@ SELECT * FROM staged_origin WHERE protein IN (SELECT id FROM protein) ORDER BY p
 """
 # Enough sequence to tell DNA from a peptide of alanines and glycines.
 _LETTERS_TO_REFUSE_DNA = 50
+ID_CONFLICT = "this id came before with another sequence"
 
 
 class Stage:
@@ -58,9 +61,9 @@ class Stage:
                 progress("Reading proteins", count, None)
 
     def _add(self, batch: Sequences, genome: str) -> None:
-        if batch.molecule is Molecule.DNA and batch.letters.lengths.sum() >= _LETTERS_TO_REFUSE_DNA:
-            raise InputError(f"{batch.source}: these are nucleotide sequences, not proteins")
-        proteins = list(_proteins_of(batch))
+        sequences, ids = protein_letters(batch), batch.ids.tolist()
+        descriptions = map(str.strip, map(str.removeprefix, batch.headers.tolist(), ids))
+        proteins = list(zip(ids, descriptions, sequences, strict=True))
         with self.database.using() as connection:
             before = connection.total_changes()
             connection.executemany(_ADD_PROTEIN, proteins)
@@ -77,15 +80,19 @@ class Stage:
                 self.database.value("SELECT sequence FROM staged_protein WHERE id = ?", name)
                 != sequence
             ):
-                raise InputError(
-                    f"{batch.where(number)}: this id came before with another sequence"
-                )
+                raise InputError(f"{batch.where(number)}: {ID_CONFLICT}")
 
     def ids(self) -> list[str]:
         """In the order in which they were first met."""
         return [
             name for (name,) in self.database.rows("SELECT id FROM staged_protein ORDER BY rowid")
         ]
+
+    def sequences(self, after: int = 0) -> dict[str, str]:
+        """By id, leaving out the first `after` proteins that were met."""
+        query = "SELECT id, sequence FROM staged_protein WHERE rowid > ?"
+        with self.database.using() as connection:
+            return dict(connection.execute(query, (after,)))
 
     def genome_of(self, protein: str) -> str:
         return str(
@@ -133,13 +140,17 @@ def cluster_name(descriptions: Sequence[str]) -> str:
     return min(votes, key=lambda other: (-votes[other], other), default=name)
 
 
-def _proteins_of(batch: Sequences) -> Iterator[tuple[str, str, str]]:
-    """Each id, description and sequence, without a final stop."""
-    records = zip(batch.ids.tolist(), batch.headers.tolist(), batch.letters.tolist(), strict=True)
-    for number, (name, header, letters) in enumerate(records):
-        sequence = letters.rstrip("*.").replace(".", "X")
-        if not name or not sequence:
-            raise InputError(f"{batch.where(number)}: it has no {'sequence' if name else 'id'}")
-        if len(sequence) > MAX_PROTEIN_LENGTH:
-            raise InputError(f"{batch.where(number)}: longer than {MAX_PROTEIN_LENGTH:,} residues")
-        yield name, header[len(name) :].strip(), sequence
+def protein_letters(batch: Sequences) -> list[str]:
+    """Each sequence, without a final stop. It refuses records that are no proteins."""
+    if batch.molecule is Molecule.DNA and batch.letters.lengths.sum() >= _LETTERS_TO_REFUSE_DNA:
+        raise InputError(f"{batch.source}: these are nucleotide sequences, not proteins")
+    sequences = [letters.rstrip("*.").replace(".", "X") for letters in batch.letters.tolist()]
+    lengths = np.fromiter(map(len, sequences), np.int64)
+    for is_faulty, cause in (
+        (batch.ids.lengths == 0, "it has no id"),
+        (lengths == 0, "it has no sequence"),
+        (lengths > MAX_PROTEIN_LENGTH, f"longer than {MAX_PROTEIN_LENGTH:,} residues"),
+    ):
+        if is_faulty.any():
+            raise InputError(f"{batch.where(int(is_faulty.argmax()))}: {cause}")
+    return sequences

@@ -1,0 +1,1 @@
+"""Group proteins around representatives by sequence identity."""

@@ -1,0 +1,128 @@
+"""Index the sketches of possible representatives, and let proteins choose among them."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kmerdb.alphabet import SEED_CLASSES, Integers, Pattern
+from kmerdb.building.sorter import Bin, Block, PostingSorter
+from kmerdb.kernels.align import cells_for
+from kmerdb.kernels.joining import (
+    ALONE,
+    CANDIDATE,
+    MOST_CANDIDATES,
+    SLOT_BITS,
+    UNDECIDED,
+    WIDEST_BAND,
+    Pool,
+    Rules,
+    Scratch,
+    choose_representatives,
+)
+from kmerdb.kernels.kmers import Keys, key_rule
+from kmerdb.kernels.simd import LANES
+from kmerdb.kernels.sketch import DRAW_BITS, Sampling, Sketch, SketchIndex, sketch_proteins
+from kmerdb.parallel import ordered_map
+from kmerdb.progress import Progress
+from kmerdb.scoring import blosum62
+from kmerdb.targets import Targets
+
+Choices = NDArray[np.int32]
+
+# From an identity on: the seed's shape, the share of seeds kept, and how many a protein keeps.
+_SEEDS_FROM = {
+    0.8: ("1101101101011", 1 / 16, 16),
+    0.6: ("1101101101011", 1 / 8, 40),
+    0.5: ("110110110101", 1 / 4, 80),
+    0.0: ("110110110101", 1, 1),
+}
+_BUCKET_DIGITS = range(4, 9)
+_RESIDUES_PER_TURN = 1 << 17
+
+
+def _sketch_for(residues: int) -> Sketch:
+    return Sketch(np.empty(residues + LANES, np.int32), np.empty(residues + LANES, np.int64))
+
+
+class Matcher:
+    def __init__(
+        self, pool: Targets, identity: float, coverage: float, threads: int | None,
+        progress: Progress,
+    ) -> None:  # fmt: skip
+        self._pool, self._threads, self._progress = pool, threads, progress
+        shape, share, least = next(row for at, row in _SEEDS_FROM.items() if identity >= at)
+        # A bucket is a key's last digits, as many as leave a few seeds in each.
+        digits = len(str(int(pool.residue_count * share / 2)))
+        buckets = Pattern(
+            "1" * min(max(digits, _BUCKET_DIGITS[0]), _BUCKET_DIGITS[-1]), SEED_CLASSES
+        )
+        rule = key_rule(Pattern(shape, SEED_CLASSES))
+        sampling = Sampling(rule, int(share * (1 << DRAW_BITS)), least, buckets.key_count)
+        self._rules = Rules(blosum62(), sampling, float(identity), float(coverage))
+        self._index = self._indexed(buckets)
+
+    def among_themselves(self) -> Choices:
+        """For each protein of the pool, the earlier one that it joins, or ALONE."""
+        choices = np.full(len(self._pool.clusters), UNDECIDED, np.int32)
+        return self._choose(self._pool, Pool(self._pool, self._index, choices), choices)
+
+    def recruit(self, proteins: Targets) -> Choices:
+        """For each protein, the one of the pool that it joins, or ALONE."""
+        pool = Pool(self._pool, self._index, np.full(len(self._pool.clusters), ALONE, np.int32))
+        return self._choose(proteins, pool, np.full(len(proteins.clusters), UNDECIDED, np.int32))
+
+    def _indexed(self, buckets: Pattern) -> SketchIndex:
+        def sketched(block: Block) -> tuple[Keys, Integers]:
+            sketch = _sketch_for(block.stop - block.start)
+            size = sketch_proteins(self._rules.sampling, self._pool, block.first, block.end, sketch)
+            return sketch.buckets[:size], sketch.postings[:size]
+
+        with PostingSorter(buckets, None, buckets.key_count // 100) as sorter:
+            sorter.fill(self._pool, sketched, self._threads, self._progress, "Sampling seeds")
+            bounds = np.zeros(buckets.key_count + 1, np.uint32)
+            postings, size = np.empty(sorter.size, np.int64), 0
+
+            def ends_of(part: Bin) -> tuple[Bin, Integers]:
+                counts = np.bincount(part.keys - part.lowest, minlength=sorter.keys_per_bin)
+                return part, np.cumsum(counts)
+
+            for part, ends in sorter.map_bins(ends_of, self._threads, self._progress, "Indexing"):
+                bounds[part.lowest + 1 :][: len(ends)] = size + ends
+                postings[size : size + len(part.values)] = part.values
+                size += len(part.values)
+        return SketchIndex(bounds, postings)
+
+    def _choose(self, queries: Targets, pool: Pool, choices: Choices) -> Choices:
+        is_own_pool = choices is pool.choices
+
+        def work(numbers: Integers) -> Integers:
+            """Decide as many as other threads' progress allows, and return the rest."""
+            longest = int((queries.starts[numbers + 1] - queries.starts[numbers]).max(initial=0))
+            scratch = Scratch(
+                _sketch_for(longest), np.empty(MOST_CANDIDATES, CANDIDATE),
+                np.full(1 << SLOT_BITS, -1, np.int32), cells_for(longest, WIDEST_BAND),
+                np.empty(longest, np.int64),
+            )  # fmt: skip
+            while len(numbers):
+                choose_representatives(
+                    self._rules, queries, numbers, pool, is_own_pool, scratch, choices
+                )
+                numbers, before = numbers[choices[numbers] == UNDECIDED], len(numbers)
+                if len(numbers) == before:
+                    break
+            return numbers
+
+        turns = list(_turns(queries))
+        for turn, waiting in zip(turns, ordered_map(work, turns, self._threads), strict=True):
+            # All earlier proteins are decided by now, so none of these waits again.
+            work(waiting)
+            self._progress(
+                "Clustering" if is_own_pool else "Recruiting", turn[-1] + 1, len(choices)
+            )
+        return choices
+
+
+def _turns(queries: Targets) -> Iterator[Integers]:
+    cuts = np.flatnonzero(np.diff(queries.starts[:-1] // _RESIDUES_PER_TURN)) + 1
+    return filter(len, np.split(np.arange(len(queries.clusters)), cuts))

@@ -1,0 +1,40 @@
+"""`kmerdb cluster`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from kmerdb.clustering.settings import DEFAULT, Clustering
+from kmerdb.commands import cluster_options, options
+from kmerdb.commands.terminal import progress_bar, say
+
+app = typer.Typer()
+
+
+@app.command(
+    cls=options.ManyFilesCommand,
+    rich_help_panel="Make a database",
+    epilog="Example: kmerdb cluster core.faa --recruit more/*.faa.gz -o clusters.tsv",
+)
+def cluster(
+    proteins: Annotated[
+        list[Path], typer.Argument(metavar="FASTA...", help="Protein files; - for standard input.")
+    ],
+    output: options.Output = None,
+    identity: cluster_options.Identity = DEFAULT.identity,
+    coverage: cluster_options.Coverage = DEFAULT.coverage,
+    recruit: cluster_options.Recruit = None,
+    recruit_identity: cluster_options.RecruitIdentity = DEFAULT.recruit_identity,
+    leave_out: cluster_options.LeaveOut = None,
+    threads: options.Threads = None,
+) -> None:
+    """Cluster proteins, and write each one's representative and id."""
+    from kmerdb.clustering.run import cluster_files
+
+    clustering = Clustering(identity, coverage, tuple(recruit or ()), recruit_identity, leave_out)
+    with progress_bar(output is not None) as progress:
+        grouping = cluster_files(proteins, output, clustering, threads=threads, progress=progress)
+    members = grouping.representative_of
+    left_out = f"; {len(grouping.left_out):,} left out" if leave_out else ""
+    say(f"{len(members):,} proteins in {len(set(members.values())):,} clusters{left_out}")

@@ -1,0 +1,1 @@
+"""Change the proteins and names of a finished database."""

@@ -1,6 +1,7 @@
 """The `kmer_table` table: what each k-mer table holds and how its postings are packed."""
 
 import re
+import sys
 from dataclasses import dataclass
 
 from kmerdb.alphabet import AMINO_ACIDS, MAX_SPAN, Pattern
@@ -31,7 +32,13 @@ def write_entry(database: Database, table: KmerTable) -> None:
 
 
 def read_entry(database: Database, name: str) -> KmerTable | None:
-    """None if the table is not filled."""
+    """None if the table is not filled. A slim copy that lacks the table is refused."""
+    database.require_whole(name)
+    return described_entry(database, name)
+
+
+def described_entry(database: Database, name: str) -> KmerTable | None:
+    """Like `read_entry`, but of a slim copy it tells what the table will hold."""
     rows = database.rows(
         """SELECT alphabet, shape, frequency_scale, rebuildable, kmers, postings, posting_bytes,
                   target_bits FROM kmer_table WHERE name = ?""",
@@ -40,16 +47,16 @@ def read_entry(database: Database, name: str) -> KmerTable | None:
     if not rows:
         return None
     alphabet, shape, scale, *numbers = rows[0]
-    if all(isinstance(number, int) and number >= 0 for number in (*numbers, scale or 0)):
+    if all(isinstance(number, int) and number >= 0 for number in numbers):
         pattern = Pattern(str(shape), tuple(str(alphabet).split()))
         table = KmerTable(name, pattern, bool(numbers[0]), *numbers[1:], scale)  # type: ignore[call-arg]
-        if _is_sound(table, database.size):
+        if _is_sound(table, sys.maxsize if name in database.left_out() else database.size):
             return table
     raise database.damage(f"the description of the table {name} makes no sense")
 
 
 def _is_sound(table: KmerTable, file_size: int) -> bool:
-    pattern = table.pattern
+    pattern, scale = table.pattern, table.frequency_scale
     return (
         re.fullmatch("1[01]*1", pattern.shape) is not None
         and len(pattern.shape) <= MAX_SPAN
@@ -58,5 +65,5 @@ def _is_sound(table: KmerTable, file_size: int) -> bool:
         and 1 <= table.posting_bytes <= MAX_POSTING_BYTES
         and 1 <= table.target_bits <= min(32, 8 * table.posting_bytes)
         and table.kmers <= table.postings <= file_size // table.posting_bytes
-        and table.frequency_scale != 0
+        and (scale is None or (isinstance(scale, int) and scale > 0))
     )

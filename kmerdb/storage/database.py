@@ -4,7 +4,8 @@ import contextlib
 import os
 import queue
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -16,7 +17,9 @@ from kmerdb.storage import schema
 
 Part = TypeVar("Part")
 Result = TypeVar("Result")
-_MOST_READERS = 4
+BUSY_MILLISECONDS = 30_000
+_MOST_READERS, _LEAST_ROW_BYTES = 4, 8
+_WRITES = (apsw.SQLITE_INSERT, apsw.SQLITE_UPDATE, apsw.SQLITE_DELETE)
 
 
 class Database:
@@ -25,46 +28,112 @@ class Database:
     def __init__(self, connection: apsw.Connection, name: str) -> None:
         self.connection, self.name = connection, name
         self.threads: int | None = None
+        self.version = schema.FORMAT_VERSION
+        # During an edit: the file as it was, and the tables whose old rows no longer matter.
+        self.original: Database | None = None
+        self.renewed: set[str] = set()
+        # A draft is a file that no one else has open yet.
+        self.is_draft = False
+        self._written: set[str] = set()
         self._identity: int | None = None
         self._lock = threading.RLock()
 
     @classmethod
-    def open(cls, path: str | os.PathLike[str], writable: bool = False) -> Self:
-        """Readers never write, and see one state of the file even if it is replaced."""
-        if not os.path.isfile(path):
-            raise DatabaseError(f"{path}: no such database file")
+    def connect(cls, path: str | os.PathLike[str], name: str, writable: bool) -> Self:
+        """To any SQLite file, with none of the code that it may hold allowed to run."""
         flags = apsw.SQLITE_OPEN_READWRITE if writable else apsw.SQLITE_OPEN_READONLY
         try:
             inode = os.stat(path).st_ino
             connection = apsw.Connection(os.path.abspath(path), flags)
         except apsw.Error as fault:
-            raise DatabaseError(f"{path}: {fault}") from None
-        connection.config(apsw.SQLITE_DBCONFIG_DEFENSIVE, 1)
+            raise DatabaseError(f"{name}: {fault}") from None
         connection.config(apsw.SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0)
-        connection.set_busy_timeout(30_000)
-        database = cls(connection, str(path))
+        connection.config(apsw.SQLITE_DBCONFIG_ENABLE_TRIGGER, 0)
+        connection.set_busy_timeout(BUSY_MILLISECONDS)
+        connection.create_scalar_function("exact_text", repr, 1)  # type: ignore[arg-type]
+        database = cls(connection, name)
         database._identity = inode if os.stat(path).st_ino == inode else None
-        try:
-            database._check_format()
-        except BaseException:
-            database.close()
-            raise
         return database
+
+    @classmethod
+    def open(cls, path: str | os.PathLike[str], writable: bool = False) -> Self:
+        """Readers never write, and see one state of the file even if it is replaced.
+
+        A file of an older format is read through a migrated, private copy.
+        """
+        database = cls.open_as_it_is(path, writable)
+        if database.version == schema.FORMAT_VERSION or writable:
+            return database
+        from kmerdb.storage.drafts import migrated_copy
+
+        with database, migrated_copy(database) as copy:
+            migrated = cls.open_as_it_is(copy)
+            migrated.name = database.name
+            return migrated
+
+    @classmethod
+    def open_as_it_is(cls, path: str | os.PathLike[str], writable: bool = False) -> Self:
+        if not os.path.isfile(path):
+            raise DatabaseError(f"{path}: no such database file")
+        with contextlib.ExitStack() as on_failure:
+            database = cls.connect(path, str(path), writable)
+            on_failure.callback(database.close)
+            database.connection.config(apsw.SQLITE_DBCONFIG_DEFENSIVE, 1)
+            database._undo_interrupted_edit()
+            database._check_format()
+            on_failure.pop_all()
+        return database
+
+    def _undo_interrupted_edit(self) -> None:
+        """Only a connection that may write can play back the journal of a killed writer."""
+        path = self.connection.filename
+        if os.path.exists(f"{path}-journal"):
+            with Database.connect(path, self.name, writable=True) as writer:
+                writer.value("PRAGMA application_id")
 
     def _check_format(self) -> None:
         if self.value("PRAGMA application_id") != schema.APPLICATION_ID:
             raise DatabaseError(f"{self.name}: not a kmerdb database")
-        version = self.value("PRAGMA user_version")
-        if version > schema.FORMAT_VERSION:
+        self.version = self.value("PRAGMA user_version")
+        if self.version > schema.FORMAT_VERSION:
             raise DatabaseError(
-                f"{self.name}: made by a newer kmerdb (format {version}; this one reads up to "
-                f"{schema.FORMAT_VERSION}). Upgrade kmerdb"
+                f"{self.name}: made by a newer kmerdb (format {self.version}; this one reads up "
+                f"to {schema.FORMAT_VERSION}). Upgrade kmerdb"
             )
+        if self.version < 1 or self.value("PRAGMA encoding") != "UTF-8":
+            raise self.damage("its header is malformed")
+        self.rows("PRAGMA cell_size_check = on")
         with self.using() as connection:
             found = schema.definitions(connection)
-        for name, definition in schema.expected_definitions().items():
+        for name, definition in schema.expected_definitions(self.version).items():
             if found.get(name) != definition:
                 raise self.damage(f"{name} is missing or was redefined")
+
+    def left_out(self) -> list[str]:
+        """The tables that a slim copy lacks."""
+        return [str(row[0]) for row in self.rows("SELECT name FROM table_digest WHERE left_out")]
+
+    def require_whole(self, table: str | None = None) -> None:
+        """Refuse a slim copy that lacks a table, or any."""
+        if any(table in (None, name) for name in self.left_out()):
+            raise DatabaseError(
+                f"{self.name} is a slim copy; make it whole with: kmerdb rebuild {self.name}"
+            )
+
+    def take_written(self) -> set[str]:
+        """The tables that may have changed since the last call; at the first, all."""
+        is_watched = self.connection.authorizer == self._note_writes
+        written, self._written = self._written, set()
+        # Setting it also makes cached statements ask again.
+        self.connection.authorizer = self._note_writes
+        return written if is_watched else set(schema.own_tables(self.version))
+
+    def _note_writes(
+        self, action: int, table: str | None, _: str | None, part: str | None, __: str | None
+    ) -> int:
+        if action in _WRITES and part == "main":
+            self._written.add(str(table))
+        return apsw.SQLITE_OK
 
     def damage(self, what: str) -> DamageError:
         return DamageError(f"{self.name} is damaged: {what}")
@@ -87,7 +156,14 @@ class Database:
                 raise DatabaseError(f"{self.name}: not a kmerdb database") from None
             except (apsw.CorruptError, UnicodeDecodeError) as fault:
                 raise self.damage(str(fault)) from None
+            except apsw.BusyError:
+                raise DatabaseError(f"{self.name}: another program has it locked") from None
             except apsw.Error as fault:
+                if getattr(fault, "extendedresult", 0) == apsw.SQLITE_READONLY_ROLLBACK:
+                    raise DatabaseError(
+                        f"{self.name}: an edit was interrupted; any kmerdb command by someone "
+                        "who may write the file will undo it"
+                    ) from None
                 raise DatabaseError(f"{self.name}: {fault}") from None
 
     def rows(self, sql: str, *parameters: Any) -> list[tuple[Any, ...]]:
@@ -103,9 +179,27 @@ class Database:
         self, read: Callable[["Database", Part], Result], parts: Iterable[Part]
     ) -> Iterator[Result]:
         """`read` each part, in order of results, sharing the work among `threads` connections."""
+        with self._shared(read, self.connection.readonly("main")) as (work, threads):
+            yield from ordered_map(work, parts, threads)
+
+    def read_each(
+        self, read: Callable[["Database", Part], Result], parts: Sequence[Part]
+    ) -> list[Result]:
+        """Like `read_in_parts`, for parts of uneven cost and small results. Drafts share too."""
+        if self.is_draft:
+            self.rows("COMMIT; BEGIN")
+        may_share = len(parts) > 1 and (self.is_draft or self.connection.readonly("main"))
+        with self._shared(read, may_share) as (work, threads), ThreadPoolExecutor(threads) as pool:
+            return list(pool.map(work, parts) if threads > 1 else map(work, parts))
+
+    @contextlib.contextmanager
+    def _shared(
+        self, read: Callable[["Database", Part], Result], may_share: bool
+    ) -> Iterator[tuple[Callable[[Part], Result], int]]:
+        """`read` on whichever connection is free, and the number of connections."""
         with contextlib.ExitStack() as stack:
             readers: queue.SimpleQueue[Database] = queue.SimpleQueue()
-            for reader in (self, *map(stack.enter_context, self._twins())):
+            for reader in (self, *map(stack.enter_context, self._twins() if may_share else ())):
                 readers.put(reader)
 
             def work(part: Part) -> Result:
@@ -116,18 +210,16 @@ class Database:
                 finally:
                     readers.put(reader)
 
-            yield from ordered_map(work, parts, readers.qsize())
+            yield work, readers.qsize()
 
     def _twins(self) -> Iterator["Database"]:
-        """More connections to the same file, unless it is being written or has been replaced."""
-        if self._identity is None or not self.connection.readonly("main"):
-            return
+        """More connections to the same file, unless it has been replaced."""
         for _ in range(min(self.threads or usable_cores(), _MOST_READERS) - 1):
             try:
-                twin = Database.open(self.connection.filename)
+                twin = Database.open_as_it_is(self.connection.filename)
             except DatabaseError:
                 return
-            if twin._identity != self._identity:
+            if self._identity is None or twin._identity != self._identity:
                 twin.close()
                 return
             twin.name = self.name
@@ -136,7 +228,8 @@ class Database:
     def row_count(self, numbered_table: str) -> int:
         """The rows of `cluster` or `protein`, without a scan."""
         count = self.value(f"SELECT coalesce(max(number) + 1, 0) FROM {numbered_table}")
-        if not 0 <= count <= self.size:
+        first = self.value(f"SELECT min(number) FROM {numbered_table}")
+        if first or not 0 <= count <= self.size // _LEAST_ROW_BYTES:
             raise self.damage(f"the numbers in {numbered_table} are out of range")
         return int(count)
 
@@ -150,7 +243,8 @@ class Database:
         return Path(self.connection.filename).parent
 
     def provenance(self) -> dict[str, str]:
-        return dict(self.rows("SELECT key, value FROM provenance"))
+        rows = self.rows("SELECT key, value FROM provenance")
+        return {str(key): str(value) for key, value in rows}
 
     def record(self, **facts: object) -> None:
         """Add facts to the provenance."""

@@ -1,17 +1,130 @@
-"""A digest of the model's content, by which results can be traced to it."""
+"""A digest of each of kmerdb's own tables, and of those the one by which results are traced.
+
+Digests depend on the rows alone, not on pages, free space or SQLite's version.
+"""
 
 import hashlib
+from collections.abc import Collection, Iterable, Iterator
+from typing import Any
 
 from kmerdb.storage.database import Database
-from kmerdb.storage.proteins import column_chunks
+from kmerdb.storage.schema import OwnTable, own_tables, quoted
 
-_COLUMNS = {"cluster": ("id", "name", "size"), "protein": ("id", "sequence")}
+_DIGESTS, _PROVENANCE, _STATISTICS = "table_digest", "provenance", "statistic"
+_BYTES_AT_ONCE, _MOST_ROWS_AT_ONCE = 1 << 20, 4096
+EMPTY = ""
 
 
 def record_digest(database: Database) -> None:
-    digest = hashlib.sha256(repr(database.rows("SELECT * FROM kmer_table")).encode())
-    for table, columns in _COLUMNS.items():
-        for column in columns:
-            for chunk in column_chunks(database, table, column, "\n"):
-                digest.update(chunk)
-    database.record(digest=digest.hexdigest())
+    """Digest the tables that were written. Every writer in `publish` ends with this."""
+    # A full-text index keeps its changes in memory until a savepoint.
+    database.rows("SAVEPOINT flush; RELEASE flush")
+    written = database.take_written() & _digested(database)
+    known = recorded_digests(database)
+    if written and database.original:
+        # A fresh digest must not vouch for old damage.
+        require_intact(database.original, written & known.keys() - database.renewed)
+    database.renewed |= written
+    stale = written | _digested(database) - known.keys()
+    if stale:
+        _store(database, table_digests(database, stale - {_PROVENANCE}))
+        database.record(digest=content_digest(database))
+        _store(database, table_digests(database, [_PROVENANCE]))
+        database.take_written()
+
+
+def _store(database: Database, digests: dict[str, str]) -> None:
+    for name, digest in digests.items():
+        database.rows("INSERT OR REPLACE INTO table_digest VALUES (?, ?, 0)", name, digest)
+
+
+def _digested(database: Database) -> set[str]:
+    return own_tables(database.version).keys() - {_DIGESTS}
+
+
+def recorded_digests(database: Database) -> dict[str, str]:
+    return dict(database.rows("SELECT name, sha256 FROM table_digest"))
+
+
+def content_digest(database: Database) -> str:
+    """From the recorded digests, so a slim copy has the original's.
+
+    Left out are the provenance, statistics and full-text indexes, which depend on the file's past.
+    """
+    known = recorded_digests(database)
+    lines = (
+        f"{name} {known[name]}\n"
+        for name, table in own_tables(database.version).items()
+        if known.get(name) and name not in (_PROVENANCE, _STATISTICS) and not table.is_shadow
+    )
+    return hashlib.sha256("".join(lines).encode()).hexdigest()
+
+
+def altered_tables(database: Database, names: Collection[str] | None = None) -> list[str]:
+    """Those of some tables, or of all, whose rows are not what kmerdb wrote."""
+    expected = recorded_digests(database) | dict.fromkeys(database.left_out(), EMPTY)
+    found = table_digests(database, _digested(database) if names is None else names)
+    return [name for name, digest in found.items() if digest != expected.get(name)]
+
+
+def require_intact(database: Database, names: Collection[str] | None = None) -> None:
+    if altered := altered_tables(database, names):
+        raise database.damage(
+            f"the table {altered[0]} does not match its digest; kmerdb verify tells more"
+        )
+
+
+def table_digests(database: Database, names: Iterable[str]) -> dict[str, str]:
+    tables = [own_tables(database.version)[name] for name in sorted(names)]
+    # The k-mer tables take longest, so each starts at once in a thread of its own.
+    tables.sort(key=lambda table: "postings" not in table.column_types)
+    digests = database.read_each(_table_digest, tables)
+    return {table.name: digest for table, digest in zip(tables, digests, strict=True)}
+
+
+def _streams(column: str, kind: str) -> list[str]:
+    """Aggregates that together determine a column's values. Their chunks can be joined."""
+    if kind == "REAL":
+        # SQLite's own text for a real number differs between its versions.
+        return [f"group_concat(exact_text({column}), ',') || ','"]
+    if kind == "INTEGER":
+        return [f"group_concat(quote({column}), ',') || ','"]
+    return [
+        f"group_concat(typeof({column}), '')",
+        f"group_concat(octet_length({column}), ',') || ','",
+        f"group_concat({column}, '')",
+    ]
+
+
+def _table_digest(database: Database, table: OwnTable) -> str:
+    streams = [
+        f"CAST({stream} AS BLOB)"
+        for column, kind in table.column_types.items()
+        for stream in _streams(quoted(column), kind)
+    ]
+    hashes, is_empty = [hashlib.sha256() for _ in streams], True
+    for chunk in _chunks(database, table, streams):
+        for running, data in zip(hashes, chunk, strict=True):
+            running.update(data)
+            is_empty &= not data
+    whole = hashlib.sha256(b"".join(running.digest() for running in hashes))
+    return EMPTY if is_empty else whole.hexdigest()
+
+
+def _chunks(database: Database, table: OwnTable, streams: list[str]) -> Iterator[list[bytes]]:
+    """The aggregates of about a megabyte of rows at a time, in order of key."""
+    key = ", ".join(map(quoted, table.key))
+    onwards = f"WHERE ({key}) >= ({', '.join('?' * len(table.key))})"
+    start: tuple[Any, ...] = ()
+    count, met = 16, set()
+    while start not in met:
+        met.add(start)
+        rows = f"FROM main.{quoted(table.name)} {onwards if start else ''} ORDER BY {key} LIMIT"
+        sql = f"SELECT {', '.join(streams)} FROM (SELECT * {rows} ?)"
+        chunk = [data or b"" for data in database.rows(sql, *start, count)[0]]
+        yield chunk
+        if not (following := database.rows(f"SELECT {key} {rows} 1 OFFSET ?", *start, count)):
+            return
+        fitting = count * _BYTES_AT_ONCE // (sum(map(len, chunk)) + 1) + 1
+        start, count = following[0], min(fitting, 2 * count, _MOST_ROWS_AT_ONCE)
+    raise database.damage(f"the rows of {table.name} are out of order")

@@ -1,61 +1,111 @@
-"""Write a database under a temporary name, and give it the real one only when it is whole."""
+"""Write a database under a temporary name, and give it the real one only when it is whole.
+
+Each writer here ends by recording the digests of the tables that were written.
+"""
 
 import contextlib
 import fcntl
 import os
+import re
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
 import apsw
 
-from kmerdb import __version__
 from kmerdb.errors import DatabaseError, InputError
 from kmerdb.formats.files import PathLike, temporary_beside
+from kmerdb.storage import schema
 from kmerdb.storage.database import Database
-from kmerdb.storage.schema import apply_migrations
+from kmerdb.storage.digest import record_digest
+from kmerdb.storage.drafts import copy_pages, migrate, writing_draft
+
+_SIDE_FILES = ("-journal", "-wal", "-shm")
 
 
 @contextlib.contextmanager
 def new_database(path: PathLike, replace: bool = False) -> Iterator[Database]:
     """An empty database in an open transaction. It has a throwaway schema named `scratch`."""
-    _refuse_existing(path, replace)
-    target = os.path.realpath(path)
-    with writer_lock(path), temporary_beside(target) as temporary:
-        apply_migrations(temporary)
-        with _bulk_writer(temporary, str(path)) as database:
+    with new_file(path, replace) as temporary:
+        schema.apply_migrations(temporary, str(path))
+        with writing_draft(temporary, str(path)) as database:
             yield database
+
+
+@contextlib.contextmanager
+def new_file(path: PathLike, replace: bool = False) -> Iterator[Path]:
+    """An empty file, which then takes the place of `path`."""
+    _refuse_existing(path, replace)
+    with writer_lock(path), temporary_beside(os.path.realpath(path)) as temporary:
+        yield temporary
         _refuse_existing(path, replace)
-        _publish(temporary, target)
+        with _at_rest(path):
+            _publish(temporary, path)
 
 
 @contextlib.contextmanager
 def edited_copy(path: PathLike) -> Iterator[Database]:
     """For large edits: like `new_database`, but it starts as a copy, and replaces the file."""
-    target = os.path.realpath(path)
-    with small_edit(path), temporary_beside(target) as temporary:
-        with (
-            Database.open(path) as original,
-            original.using() as source,
-            contextlib.closing(apsw.Connection(str(temporary))) as copy,
-        ):
-            copy.pragma("journal_mode", "off")
-            copy.pragma("synchronous", 0)
-            with copy.backup("main", source, "main") as backup:
-                backup.step()
-        shutil.copymode(target, temporary)
-        with _bulk_writer(temporary, str(path)) as database:
+    with (
+        _locked_and_current(path), _at_rest(path), Database.open(path) as original,
+        _successor(path) as temporary,
+    ):  # fmt: skip
+        copy_pages(original, temporary)
+        with writing_draft(temporary, str(path), original) as database:
             yield database
-        _publish(temporary, target)
 
 
 @contextlib.contextmanager
 def small_edit(path: PathLike) -> Iterator[Database]:
-    """The file itself, in one transaction."""
-    with writer_lock(path), Database.open(path, writable=True) as database:
-        database.rows("BEGIN IMMEDIATE")
+    """The file itself, in one transaction. It needs its journal only during the commit."""
+    with (
+        _locked_and_current(path), Database.open(path, writable=True) as database,
+        Database.open(path) as database.original,
+    ):  # fmt: skip
+        database.take_written()
+        database.rows("PRAGMA cache_spill = off; BEGIN IMMEDIATE")
         yield database
+        record_digest(database)
         database.rows("COMMIT")
+
+
+@contextlib.contextmanager
+def _locked_and_current(path: PathLike) -> Iterator[None]:
+    """Take the writer's lock, and migrate a file of an older format."""
+    Database.open_as_it_is(path).close()
+    if not os.access(path, os.W_OK):
+        raise DatabaseError(f"{path}: the file is read-only")
+    with writer_lock(path):
+        with Database.open_as_it_is(path) as database:
+            is_older = database.version < schema.FORMAT_VERSION
+        if is_older:
+            with _at_rest(path), Database.open_as_it_is(path) as older, _successor(path) as new:
+                migrate(older, new)
+        yield
+
+
+@contextlib.contextmanager
+def _successor(path: PathLike) -> Iterator[Path]:
+    with temporary_beside(os.path.realpath(path)) as temporary:
+        shutil.copymode(path, temporary)
+        yield temporary
+        _publish(temporary, path)
+
+
+@contextlib.contextmanager
+def _at_rest(path: PathLike) -> Iterator[None]:
+    """Settle the file's journal or write-ahead log, and keep every SQLite writer out.
+
+    SQLite finds those by name, and would apply the old file's to the file that replaces it.
+    """
+    with contextlib.ExitStack() as stack:
+        if os.path.exists(path):
+            old = stack.enter_context(Database.connect(path, str(path), writable=True))
+            # What SQLite cannot read or write has no state to save.
+            hopeless = apsw.NotADBError, apsw.CorruptError, apsw.ReadOnlyError, apsw.SQLError
+            with old.using() as connection, contextlib.suppress(*hopeless, UnicodeDecodeError):
+                connection.execute("PRAGMA journal_mode = delete; BEGIN IMMEDIATE").fetchall()
+        yield
 
 
 @contextlib.contextmanager
@@ -76,6 +126,7 @@ def writer_lock(path: PathLike) -> Iterator[None]:
         if not is_ours:
             raise DatabaseError(f"{path}: another kmerdb command is writing it")
         try:
+            _clear_leftovers(target)
             yield
         finally:
             lock_path.unlink(missing_ok=True)
@@ -88,30 +139,29 @@ def _refuse_existing(path: PathLike, replace: bool) -> None:
         raise InputError(f"{path} exists already; pass --force to replace it")
 
 
-@contextlib.contextmanager
-def _bulk_writer(temporary: Path, name: str) -> Iterator[Database]:
-    """No journal is needed: a failure discards the whole file."""
-    with (
-        temporary_beside(temporary) as scratch,
-        Database(apsw.Connection(str(temporary.absolute())), name) as database,
-        database.using() as connection,
-    ):
-        connection.execute("ATTACH ? AS scratch", (str(scratch.absolute()),))
-        for schema in ("main", "scratch"):
-            for pragma, value in (
-                ("journal_mode", "off"),
-                ("synchronous", 0),
-                ("cache_size", -65536),
-            ):
-                connection.pragma(pragma, value, schema=schema)
-        connection.execute("BEGIN")
-        # A handle of its own, whose lock the caller's threads can take.
-        yield Database(connection, name)
-        database.record(kmerdb_version=__version__)
-        connection.execute("COMMIT")
+def _clear_leftovers(target: Path) -> None:
+    """Remove the drafts, and their scratch files, of writers that were killed."""
+    draft = rf"\.{re.escape(target.name)}\.[0-9a-f]{{8}}\.partial"
+    leftover = re.compile(rf"{draft}(-journal)?|\.{draft}\.[0-9a-f]{{8}}\.partial")
+    for name in filter(leftover.fullmatch, os.listdir(target.parent)):
+        with contextlib.suppress(OSError):
+            target.with_name(name).unlink()
 
 
-def _publish(temporary: Path, target: str) -> None:
-    with open(temporary, "rb+") as written:
-        os.fsync(written.fileno())
+def _publish(temporary: Path, path: PathLike) -> None:
+    target = os.path.realpath(path)
+    _sync(temporary)
+    for suffix in _SIDE_FILES:
+        Path(target + suffix).unlink(missing_ok=True)
     temporary.replace(target)
+    # Some network file systems cannot sync a folder.
+    with contextlib.suppress(OSError):
+        _sync(temporary.parent)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,86 @@
+"""Files that no one else has open yet: written without a journal, and discarded on failure."""
+
+import contextlib
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from kmerdb import __version__
+from kmerdb.formats.files import temporary_beside
+from kmerdb.storage import schema
+from kmerdb.storage.database import Database
+from kmerdb.storage.digest import record_digest, require_intact
+from kmerdb.storage.statistics import record_statistics
+
+_CACHE_KIB = 65536
+
+
+def _without_journal(database: Database, part: str = "main") -> None:
+    for setting in ("journal_mode = off", "synchronous = off", f"cache_size = -{_CACHE_KIB}"):
+        database.rows(f"PRAGMA {part}.{setting}")
+
+
+@contextlib.contextmanager
+def writing_draft(path: Path, name: str, original: Database | None = None) -> Iterator[Database]:
+    """An open transaction, and a throwaway schema named `scratch`. Digests follow the writes."""
+    with (
+        temporary_beside(path) as scratch,
+        Database.connect(path, name, writable=True) as database,
+        # A second handle, so that the caller's threads can take the first one's lock.
+        Database(database.connection, name).using(),
+    ):
+        database.rows("ATTACH ? AS scratch", str(scratch.absolute()))
+        for part in ("main", "scratch"):
+            _without_journal(database, part)
+        database.is_draft, database.original = True, original
+        database.take_written()
+        database.rows("BEGIN")
+        yield database
+        record_statistics(database)
+        database.record(kmerdb_version=__version__)
+        record_digest(database)
+        database.rows("COMMIT")
+
+
+def copy_pages(source: Database, path: Path) -> None:
+    """Copy a database as it is into an empty file."""
+    with Database.connect(path, source.name, writable=True) as copy, source.using() as connection:
+        _without_journal(copy)
+        with copy.connection.backup("main", connection, "main") as backup:
+            backup.step()
+        _without_journal(copy)
+
+
+def migrate(older: Database, path: Path) -> None:
+    """Write a copy of an older file, in the current format, into an empty file."""
+    require_intact(older)
+    copy_pages(older, path)
+    with Database.connect(path, older.name, writable=True) as copy:
+        _without_journal(copy)
+        _remove_foreign_code(copy, older.version)
+    schema.apply_migrations(path, older.name)
+    with writing_draft(path, older.name) as database:
+        database.rows("DELETE FROM table_digest WHERE NOT left_out")
+
+
+def _remove_foreign_code(database: Database, version: int) -> None:
+    """Migrations run in a SQLite in which triggers and views cannot be turned off."""
+    log = "_sqlite_migrations"
+    for kind, name, table in database.rows(
+        "SELECT lower(type), name, lower(tbl_name) FROM sqlite_schema"
+    ):
+        is_trigger = kind == "trigger" and table in schema.expected_definitions(version)
+        if is_trigger or (kind in ("table", "view") and table == log):
+            database.rows(f"DROP {kind} {schema.quoted(str(name))}")
+
+
+@contextlib.contextmanager
+def migrated_copy(older: Database) -> Iterator[Path]:
+    """In the system's temporary folder. A connection to it outlives its name."""
+    with tempfile.NamedTemporaryFile(prefix="kmerdb-", suffix=".db", delete=False) as file:
+        path = Path(file.name)
+    try:
+        migrate(older, path)
+        yield path
+    finally:
+        path.unlink()

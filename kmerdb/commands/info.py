@@ -1,25 +1,118 @@
-"""`kmerdb info`."""
+"""`kmerdb info`, `show` and `search`. They answer without importing numpy or numba."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
 
 import typer
 
-from kmerdb.commands.options import DatabasePath
+import kmerdb
+from kmerdb.commands.options import DatabasePath, Output
+from kmerdb.commands.printing import (
+    Format,
+    FormatOption,
+    SectionOption,
+    chosen_format,
+    print_sections,
+    write_text,
+)
 from kmerdb.commands.terminal import printable
+from kmerdb.errors import InputError
 
 app = typer.Typer()
 
+PANEL = "Explore a database"
+_ROWS_FOR_PEOPLE = 20
+Limit = Annotated[
+    int | None,
+    typer.Option(
+        "--limit", "-n", min=0, max=sys.maxsize // 2, help="Most rows of a table; 0 for all.",
+        show_default=f"{_ROWS_FOR_PEOPLE} in a drawn table, else all",
+    ),
+]  # fmt: skip
 
-@app.command(rich_help_panel="Explore a database", epilog="Example: kmerdb info ref.db")
-def info(path: DatabasePath) -> None:
-    """Summarise a database."""
-    from kmerdb.storage.database import Database
 
-    with Database.open(path) as database:
-        facts: dict[str, object] = {
-            f"{table}s": database.row_count(table) for table in ("cluster", "protein")
-        }
-        for name, k, shape, postings in database.rows(
-            "SELECT name, k, shape, postings FROM kmer_table"
-        ):
-            facts[f"{name} table"] = f"k {k}, shape {shape}, {postings} postings"
-        for name, value in {**facts, "bytes": database.size, **database.provenance()}.items():
-            print(printable(name), printable(value), sep="\t")
+def _rows_wanted(limit: int | None, form: Format | None, output: Path | None) -> int | None:
+    if limit is None and chosen_format(form, output) is Format.TABLE:
+        return _ROWS_FOR_PEOPLE
+    return limit or None
+
+
+def open_for_output(path: Path, output: Path | None, *inputs: Path) -> "kmerdb.Kmerdb":
+    """Open a database, unless the output would overwrite it or another input."""
+    if output is not None:
+        from kmerdb.formats.files import refuse_to_overwrite
+
+        refuse_to_overwrite(output, path, *inputs)
+    return kmerdb.open(path, preload=False)
+
+
+@app.command(rich_help_panel=PANEL, epilog="Example: kmerdb info ref.db")
+def info(
+    path: DatabasePath,
+    section: SectionOption = None,
+    form: FormatOption = None,
+    output: Output = None,
+) -> None:
+    """Summarise a database: contents, parameters, provenance, sizes and distributions."""
+    with open_for_output(path, output) as db:
+        print_sections(db.info().sections, form, output, section)
+
+
+@app.command(rich_help_panel=PANEL, epilog="Example: kmerdb show ref.db WP_000184067.1")
+def show(
+    path: DatabasePath,
+    words: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="[KIND] ID",
+            help="An id or a k-mer. Where an id has several meanings, "
+            "put cluster, protein, hog or kmer before it.",
+        ),
+    ],
+    newick: Annotated[bool, typer.Option("--newick", help="Print a HOG's tree as Newick.")] = False,
+    fasta: Annotated[bool, typer.Option("--fasta", help="Print the members as FASTA.")] = False,
+    limit: Limit = None,
+    section: SectionOption = None,
+    form: FormatOption = None,
+    output: Output = None,
+) -> None:
+    """Show a cluster, a protein, a k-mer or a HOG."""
+    if len(words) > 2 or (newick and fasta):
+        raise InputError("give one id, and at most one of --newick and --fasta")
+    name, kind = words[-1].strip(), words[0].lower().replace("-", "") if words[1:] else None
+    with open_for_output(path, output) as db:
+        if newick:
+            write_text([printable(db.newick(name)), "\n"], output)
+        elif fasta:
+            records = (
+                f">{printable(' '.join(map(str, header)).strip())}\n{printable(sequence)}\n"
+                for *header, sequence in db.sequences(name, kind).section.rows
+            )
+            write_text(records, output)
+        else:
+            answer = db.show(name, kind, limit=_rows_wanted(limit, form, output))
+            print_sections(answer.sections, form, output, section)
+
+
+@app.command(
+    rich_help_panel=PANEL, epilog="Example: kmerdb search ref.db DNA gyrase --not inhibitor"
+)
+def search(
+    path: DatabasePath,
+    words: Annotated[
+        list[str],
+        typer.Argument(metavar="WORDS...", help="""All must occur. A phrase: '"beta subunit"'."""),
+    ],
+    without: Annotated[
+        list[str] | None, typer.Option("--not", metavar="TEXT", help="Leave out what has this.")
+    ] = None,
+    limit: Limit = None,
+    form: FormatOption = None,
+    output: Output = None,
+) -> None:
+    """Find clusters by words in names, annotations, descriptions and loaded tables."""
+    with open_for_output(path, output) as db:
+        most = _rows_wanted(limit, form, output)
+        found = db.search(" ".join(words), without=without or (), limit=most)
+        print_sections([found.section], form, output)

@@ -59,12 +59,11 @@ def print_sections(
         if only not in keys:
             raise InputError(f"there is no section {only} here; choose from {', '.join(keys)}")
         sections = [sections[keys.index(only)]]
-    is_terminal = output is None and sys.stdout.isatty()
-    form = form or _form_of(output, is_terminal)
+    form = chosen_format(form, output)
     if form is Format.TABLE:
         from kmerdb.commands.drawing import drawn
 
-        write_text(drawn(sections, is_terminal), output)
+        write_text(drawn(sections, _is_terminal(output)), output)
     elif form is Format.JSON:
         write_text(_json(sections), output)
     else:
@@ -75,17 +74,26 @@ def print_sections(
 
 
 def write_text(pieces: Iterable[str], output: Path | None = None) -> None:
+    encoded = (piece.encode(errors="replace") for piece in pieces)
+    if output is None:
+        # Importing the compression libraries would add a tenth to a look-up's time.
+        sys.stdout.buffer.writelines(encoded)
+        sys.stdout.buffer.flush()
+        return
     from kmerdb.formats.files import open_output
 
     with open_output(output) as out:
-        for piece in pieces:
-            out.write(piece.encode(errors="replace"))
+        out.writelines(encoded)
 
 
-def _form_of(output: Path | None, is_terminal: bool) -> Format:
-    if output is not None and ".json" in output.suffixes:
+def chosen_format(form: Format | None, output: Path | None) -> Format:
+    if form is None and output is not None and ".json" in output.suffixes:
         return Format.JSON
-    return Format.TABLE if is_terminal else Format.TSV
+    return form or (Format.TABLE if _is_terminal(output) else Format.TSV)
+
+
+def _is_terminal(output: Path | None) -> bool:
+    return output is None and sys.stdout.isatty()
 
 
 def _tsv_cell(value: object) -> str:
@@ -123,8 +131,10 @@ def _json_value(section: Section) -> Iterator[str]:
         yield next(records)
         return
     yield "["
-    for number, record in enumerate(records):
-        yield "," * (number > 0) + "\n  " + record
+    separator = "\n  "
+    while some := list(itertools.islice(records, _ROWS_AT_ONCE)):
+        yield separator + ",\n  ".join(some)
+        separator = ",\n  "
     yield "\n]"
 
 

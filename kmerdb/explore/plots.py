@@ -7,8 +7,8 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from kmerdb.errors import InputError
 from kmerdb.explore.page import Plot
+from kmerdb.extras import optional
 
 _SETTINGS: Any = {
     # Labels are users' text: a dollar sign starts no formula. The browser draws the letters.
@@ -99,14 +99,12 @@ def heat_map(
 @contextlib.contextmanager
 def _drawing(width: float, height: float) -> Iterator[tuple[Any, io.BytesIO]]:
     """Axes, and the buffer that holds their SVG afterwards."""
-    try:
-        from matplotlib import rc_context
-        from matplotlib.figure import Figure
-    except ImportError:
-        raise InputError("plots need matplotlib: pip install matplotlib") from None
+    new_figure = optional("matplotlib.figure", "drawing a plot").Figure
+    from matplotlib import rc_context
+
     with rc_context(_SETTINGS), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure, svg = Figure((width, height), layout="constrained"), io.BytesIO()
+        figure, svg = new_figure((width, height), layout="constrained"), io.BytesIO()
         yield figure.subplots(), svg
         figure.savefig(svg, format="svg", metadata={"Date": None})
 

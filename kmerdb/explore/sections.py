@@ -1,6 +1,6 @@
 """Answers as plain tables, which a terminal, a file, a web page and pandas all take."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
@@ -47,8 +47,31 @@ def facts(title: str, values: Mapping[str, Any]) -> Section:
     return Section(title, list(values), [list(values.values())], Layout.FACTS)
 
 
-def values_of(sections: Iterable[Section]) -> Record:
-    return {section.key: section.value() for section in sections}
+class Answer(Mapping[str, Any]):
+    """Sections by their keys, each as a dict of facts or as a list of dicts."""
+
+    def __init__(self, sections: Iterable[Section]) -> None:
+        self.sections = list(sections)
+
+    def __getitem__(self, key: str) -> Any:
+        return {section.key: section for section in self.sections}[key].value()
+
+    def __iter__(self) -> Iterator[str]:
+        return (section.key for section in self.sections)
+
+    def __len__(self) -> int:
+        return len(self.sections)
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
+
+
+class Rows(list[Record]):
+    """A table as a list of dicts. `columns` names them even if there are none."""
+
+    def __init__(self, section: Section) -> None:
+        super().__init__(section.records())
+        self.columns, self.section = list(section.columns), section
 
 
 def readable(value: object) -> str:
@@ -62,3 +85,10 @@ def readable(value: object) -> str:
     if isinstance(value, float):
         return f"{value:,.1f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
     return f"({len(value):,} bytes)" if isinstance(value, bytes) else str(value)
+
+
+def first_rows(title: str, columns: str, rows: Sequence[Any], limit: int | None) -> Section:
+    """A table of at most `limit` rows that says how many it leaves out."""
+    is_cut = limit is not None and len(rows) > limit
+    note = f"the first {limit:,} of {len(rows):,}" if is_cut else ""
+    return Section(title, columns.split(), rows[:limit], note=note)

@@ -1,0 +1,235 @@
+"""kmerdb from Python. The commands that explore a database are calls of these methods."""
+
+import contextlib
+import functools
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from enum import StrEnum
+from typing import TYPE_CHECKING, Any, Self, TypeAlias, TypeVar
+
+from kmerdb.classify.settings import Settings
+from kmerdb.errors import DatabaseError, InputError
+from kmerdb.explore import lookup
+from kmerdb.explore.lookup import Kind
+from kmerdb.explore.newick import hog_newick
+from kmerdb.explore.search import search
+from kmerdb.explore.sections import Answer, Rows, Section
+from kmerdb.explore.summary import summarise
+from kmerdb.explore.tables import Loaded, Upload
+from kmerdb.storage.database import Database
+from kmerdb.vocabulary import BACTERIAL_CODE, DEFAULT_EVALUE, Method, Molecule
+
+if TYPE_CHECKING:
+    from Bio.Seq import Seq
+    from Bio.SeqRecord import SeqRecord
+
+    from kmerdb.classify.classifier import Classifier
+    from kmerdb.classify.model import Model
+    from kmerdb.explore.results import Results
+
+PathLike = str | os.PathLike[str]
+OneSequence: TypeAlias = "str | bytes | Seq | SeqRecord"
+ManySequences: TypeAlias = (
+    "OneSequence | os.PathLike[str] | Mapping[str, OneSequence]"
+    "| Iterable[OneSequence | tuple[str, OneSequence]]"
+)
+Parameters = Mapping[str, Any] | Sequence[Any]
+Choice = TypeVar("Choice", bound=StrEnum)
+
+
+def open(path: PathLike, *, threads: int | None = None, preload: bool = True) -> "Kmerdb":
+    """Open a database for reading. `threads` defaults to the usable cores.
+
+    The first analysis reads its whole index, so that every later one is quick. Without
+    `preload`, small inputs read only their own part of it, as commands do.
+    """
+    if threads is not None and threads < 1:
+        raise InputError(f"threads must be 1 or more, not {threads}")
+    database = Database.open(path)
+    database.threads = threads
+    return Kmerdb(database, preload)
+
+
+def _choice(choices: type[Choice], value: str | None) -> Choice | None:
+    try:
+        return None if value is None else choices(value)
+    except ValueError:
+        raise InputError(f"{value} is none of {', '.join(choices)}") from None
+
+
+class Kmerdb:
+    """An open database. It loads what a call needs, once, and threads may share it."""
+
+    def __init__(self, database: Database, preload: bool = True) -> None:
+        self.database, self._preload = database, preload
+        self._path, self._status = os.path.abspath(database.name), os.stat(database.name)
+
+    @functools.cached_property
+    def model(self) -> "Model":
+        """The arrays that analyses share."""
+        from kmerdb.classify.model import Model
+
+        return Model(self.database)
+
+    def classify(
+        self,
+        sequences: ManySequences,
+        *,
+        method: str | None = None,
+        min_score: float | None = None,
+        evalue: float = DEFAULT_EVALUE,
+        sensitive: bool = False,
+        genetic_code: int = BACTERIAL_CODE,
+        molecule: str | None = None,
+        unassigned: bool = True,
+    ) -> "Results":
+        """Assign reads or proteins to clusters, lazily. The options are the command's.
+
+        `sequences` is a string, a Biopython Seq or SeqRecord; an iterable of those or of
+        (id, sequence) pairs; a dict or pandas Series by id; or the Path of a FASTA or FASTQ file.
+        A sequence without a call has a row whose cluster is None, unless `unassigned` is false.
+        """
+        settings = Settings(_choice(Method, method), min_score, evalue, sensitive, genetic_code)
+        classifier = self._classifier(settings)
+        if self._preload and classifier.method is Method.VERIFIED:
+            self.model.part("all seeds", lambda _: self.model.searcher.seeds.fetch())
+        elif self._preload:
+            self.model.frequencies.load_whole()
+        classify = classifier.classify
+        return self._results(
+            lambda batch: classify(batch).table if unassigned else classify(batch).assigned(),
+            sequences,
+            _choice(Molecule, molecule),
+        )
+
+    def _classifier(self, settings: Settings) -> "Classifier":
+        def make(_: Database) -> "Classifier":
+            with self.model.warming_up(settings.method):
+                from kmerdb.classify.classifier import Classifier
+
+                return Classifier(self.model, settings)
+
+        return self.model.part(repr(settings), make)
+
+    def _results(
+        self, analyse: Any, sequences: ManySequences, molecule: Molecule | None, missing: str = "NA"
+    ) -> "Results":
+        from kmerdb.explore.inputs import batches_of
+        from kmerdb.explore.results import Results
+
+        return Results(analyse, batches_of(sequences, molecule), self.database.threads, missing)
+
+    def info(self) -> Answer:
+        """Contents, parameters, provenance, sizes by table, and distributions."""
+        return Answer(summarise(self.database))
+
+    def show(self, name: str, kind: str | None = None, *, limit: int | None = None) -> Answer:
+        """Whatever has this id: a cluster, else a HOG, a protein or a k-mer.
+
+        `kind` is one of cluster, hog, protein and kmer. `limit` is the most rows of a table.
+        An unknown id raises `NotFoundError`, which suggests similar ones.
+        """
+        return Answer(lookup.look_up(self.database, name, _choice(Kind, kind), limit))
+
+    def cluster(self, name: str) -> Answer:
+        """A cluster's members, taxa, most telling k-mers and annotations."""
+        return self.show(name, Kind.CLUSTER)
+
+    def protein(self, name: str) -> Answer:
+        """A protein's sequence, cluster, origins and HOGs."""
+        return self.show(name, Kind.PROTEIN)
+
+    def kmer(self, letters: str) -> Answer:
+        """A k-mer's postings."""
+        return self.show(letters, Kind.KMER)
+
+    def hog(self, name: str) -> Answer:
+        """A HOG's path from the root, its tree and its members."""
+        return self.show(name, Kind.HOG)
+
+    def newick(self, hog: str) -> str:
+        """The tree below a HOG, with levels, duplications and sizes as NHX tags."""
+        return hog_newick(self.database, hog)
+
+    def sequences(self, name: str, kind: str | None = None) -> Rows:
+        """The id, description and sequence of each protein of a cluster or HOG."""
+        rows = lookup.sequences_under(self.database, name, _choice(Kind, kind))
+        return Rows(Section("Sequences", ("protein", "description", "sequence"), rows))
+
+    def search(self, words: str, *, without: Sequence[str] = (), limit: int | None = None) -> Rows:
+        """Clusters whose texts have all the words and none of `without`, best first."""
+        unwanted = [without] if isinstance(without, str) else without
+        return Rows(search(self.database, words, unwanted, limit))
+
+    def sql(
+        self,
+        query: str,
+        parameters: Parameters = (),
+        *,
+        attach: Mapping[str, PathLike] | None = None,
+        write: bool = False,
+    ) -> Rows:
+        """The rows of the last statement that has columns.
+
+        `attach` has files to join, by table name. `write` allows changes to your own tables.
+        """
+        uploads = [Upload(path, name) for name, path in (attach or {}).items()]
+        with self.statements(query, parameters, attach=uploads, write=write) as results:
+            last = results[-1] if results else Section("", (), ())
+            return Rows(replace(last, rows=list(last.rows)))
+
+    @contextlib.contextmanager
+    def statements(
+        self,
+        query: str,
+        parameters: Parameters = (),
+        *,
+        attach: Sequence[Upload] = (),
+        write: bool = False,
+    ) -> Iterator[list[Section]]:
+        """Like `sql`, with each statement's `columns` and `rows`; the last one's are streamed."""
+        from kmerdb.explore.sql import run_sql
+        from kmerdb.explore.sql_functions import add_functions
+
+        prepare = functools.partial(add_functions, self)
+        with run_sql(self._same_file(), query, parameters, attach, write, prepare) as results:
+            yield results
+
+    def load(
+        self,
+        file: PathLike,
+        table: str | None = None,
+        *,
+        columns: Sequence[str] = (),
+        text: Sequence[str] = (),
+        replace: bool = False,
+    ) -> list[Loaded]:
+        """Store a CSV or TSV file, or the counts of a `count` folder, in the database.
+
+        `columns` names those of a file without a header. Those in `text` are never numbers.
+        """
+        from kmerdb.explore.user_tables import load
+
+        return load(self._same_file(), Upload(file, table, columns, text), replace)
+
+    def _same_file(self) -> str:
+        """A path for a second connection, which must meet the clusters that this one has."""
+        for path in (self.database.name, self._path):
+            if os.path.exists(path) and os.path.samestat(os.stat(path), self._status):
+                return path
+        raise DatabaseError(f"{self.database.name} was replaced or removed; open it again")
+
+    def close(self) -> None:
+        """Close the file and let go of the model."""
+        self.database.close()
+        vars(self).pop("model", None)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"kmerdb.open({self.database.name!r})"

@@ -1,0 +1,72 @@
+"""What the cells of a text table mean: text, numbers, or no value."""
+
+import re
+from collections.abc import Sequence
+
+from kmerdb.errors import InputError
+
+# Leading zeros, or more digits than a double holds, mark an id.
+_INTEGER = r"[+-]?(?:0|[1-9][0-9]{0,17})"
+_REAL = r"[+-]?(?:(?:0|[1-9][0-9]{0,14})(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]{1,3})?"
+_LOCAL = r"[+-]?[0-9]+(?:[,. \xa0\u202f'][0-9]{3})*(?:[,.][0-9]+)?(?:[eE][+-]?[0-9]+)?"
+_ALL_INTEGERS, _ALL_REALS, _ALL_NUMERIC = (
+    re.compile(f"(?:(?:{pattern})\n)*+") for pattern in (_INTEGER, _REAL, f"{_REAL}|{_LOCAL}")
+)
+_LOCAL_MARK = re.compile(r"[, \xa0\u202f']")
+_GUARDED = re.compile(r"""'[=+\-@"]""")
+_NO_VALUE = frozenset(("", "NA", "N/A", "#N/A", "NaN", "nan", "NULL"))
+# An id stays text even where it looks like a number.
+_ID_COLUMNS = {
+    "cluster", "protein", "query", "qseqid", "hog", "hogid", "sample", "runner_up", "name", "id",
+    "genome", "ec",
+}  # fmt: skip
+
+
+def value_of(text: str) -> str | int | float:
+    """A parameter from the command line: a number if it is written as one, and not in quotes."""
+    if len(text) > 1 and text[0] == text[-1] == "'":
+        return text[1:-1]
+    if re.fullmatch(_INTEGER, text):
+        return int(text)
+    return float(text) if re.fullmatch(_REAL, text) else text
+
+
+class Column:
+    """Follows a column's cells to learn the narrowest type that holds them all."""
+
+    def __init__(self, source: str, name: str, is_text: bool) -> None:
+        self.source, self.name = source, name
+        self._may_be_numeric = not is_text and name.lower() not in _ID_COLUMNS
+        self._kind: type = int if self._may_be_numeric else str
+        self._local_number: tuple[int, str] | None = None
+
+    def read(self, cells: Sequence[str], lines: Sequence[int]) -> Sequence[str | None]:
+        """Without kmerdb's apostrophes before would-be formulas, and with None for no value."""
+        distinct = set(cells)
+        changes: dict[str, str | None] = dict.fromkeys(distinct & _NO_VALUE)
+        distinct -= _NO_VALUE
+        listed = "\n".join([*distinct, ""])
+        if "'" in listed:
+            changes |= {cell: cell[1:] for cell in distinct if _GUARDED.match(cell)}
+        if self._kind is int and not _ALL_INTEGERS.fullmatch(listed):
+            self._kind = float
+        if self._kind is float and not _ALL_REALS.fullmatch(listed):
+            self._kind = str
+        if self._kind is str and self._may_be_numeric:
+            self._may_be_numeric = _ALL_NUMERIC.fullmatch(listed) is not None
+            marked = (
+                pair for pair in zip(lines, cells, strict=True) if _LOCAL_MARK.search(pair[1])
+            )
+            self._local_number = self._local_number or next(marked, None)
+        return list(map(changes.get, cells, cells)) if changes else cells
+
+    def kind(self) -> type:
+        """Numbers such as 1,234 are refused: as text, SQL would silently add them up wrong."""
+        if self._may_be_numeric and self._local_number:
+            line, cell = self._local_number
+            raise InputError(
+                f"{self.source}, line {line}: {cell} in column {self.name} may be a number with a "
+                "decimal comma or in groups of digits; write it like 1234.5, or keep the column "
+                "as text with kmerdb load --text"
+            )
+        return self._kind

@@ -1,0 +1,46 @@
+"""The ids that a mistyped one may have meant."""
+
+import difflib
+import json
+import re
+import string
+from collections.abc import Iterable
+
+from kmerdb.storage.database import Database
+
+_ID_CHARACTERS = string.ascii_letters + string.digits + "_.:|-"
+_LONGEST_TO_VARY = 60
+_CANDIDATES = 50
+
+
+def containing(text: str) -> str:
+    r"""A pattern for LIKE ... ESCAPE '\'."""
+    return "%" + re.sub(r"[%_\\]", r"\\\g<0>", text) + "%"
+
+
+def _one_slip_away(typed: str) -> set[str]:
+    variants = set()
+    for at in range(len(typed) + 1):
+        head, tail = typed[:at], typed[at:]
+        variants |= {head + tail[1:], head + tail[1:2] + tail[:1] + tail[2:]}
+        variants |= {head + sign + rest for sign in _ID_CHARACTERS for rest in (tail, tail[1:])}
+    return variants
+
+
+def similar_ids(database: Database, typed: str, tables: Iterable[str], most: int = 5) -> list[str]:
+    """Ids that hold the text in any case, then those one slip away or next in order."""
+    typed = typed[:_LONGEST_TO_VARY]
+    slips = json.dumps(sorted(_one_slip_away(typed)))
+    holding: set[str] = set()
+    near: set[str] = set()
+    for table in tables:
+        for found, condition, value in (
+            (holding, r"id LIKE ? ESCAPE '\' ORDER BY id", containing(typed)),
+            (near, "id IN (SELECT value FROM json_each(?))", slips),
+            (near, "id > ? ORDER BY id", typed),
+            (near, "id < ? ORDER BY id DESC", typed),
+        ):
+            query = f"SELECT id FROM {table} WHERE {condition} LIMIT {_CANDIDATES}"
+            found.update(str(name) for (name,) in database.rows(query, value))
+    closest = difflib.get_close_matches(typed, sorted(near - holding), most, cutoff=0.75)
+    return [*sorted(holding, key=lambda name: (len(name), name)), *closest][:most]

@@ -10,15 +10,38 @@ from kmerdb.kernels.frames import Queries, frames_for, read_all_frames
 from kmerdb.kernels.kmers import KeyRule, keys_between
 from kmerdb.vocabulary import BACTERIAL_CODE, Molecule
 
+# Illumina's longest reads fit. Longer DNA has room for two genes, and is searched for several.
+LONGEST_READ = 310
+
 
 def queries_of(batch: Sequences, genetic_code: int = BACTERIAL_CODE) -> Queries:
-    is_dna = batch.molecule is Molecule.DNA
-    limit = MAX_PROTEIN_LENGTH * (3 if is_dna else 1)
+    limit = MAX_PROTEIN_LENGTH * (3 if batch.molecule is Molecule.DNA else 1)
     if len(too_long := np.flatnonzero(batch.letters.lengths > limit)):
         raise InputError(f"{batch.where(too_long[0])}: longer than {limit:,} letters")
+    return _queries(batch, genetic_code)
+
+
+def _queries(batch: Sequences, genetic_code: int) -> Queries:
     data, starts, ends = batch.letters
     starts, ends = np.ascontiguousarray(starts), np.ascontiguousarray(ends)
-    return Queries(data, starts, ends, is_dna, codon_table(genetic_code))
+    return Queries(data, starts, ends, batch.molecule is Molecule.DNA, codon_table(genetic_code))
+
+
+def split_by_length(
+    batch: Sequences, genetic_code: int, mates: Queries | None = None
+) -> tuple[Queries, Queries, Integers]:
+    """All queries, with the long ones left empty; the long ones; and their numbers.
+
+    Only DNA without a mate counts as long.
+    """
+    is_dna = batch.molecule is Molecule.DNA
+    queries = _queries(batch, genetic_code) if is_dna else queries_of(batch, genetic_code)
+    is_long = (batch.letters.lengths > LONGEST_READ) & is_dna
+    if mates is not None:
+        is_long &= mates.ends == mates.starts
+    short = queries._replace(ends=np.where(is_long, queries.starts, queries.ends))
+    long = queries._replace(starts=queries.starts[is_long], ends=queries.ends[is_long])
+    return short, long, np.flatnonzero(is_long)
 
 
 def letter_count(queries: Queries) -> int:

@@ -1,25 +1,48 @@
 """Stream files through a classifier into a table."""
 
-from collections.abc import Sequence
+import contextlib
+import itertools
+import os
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-
-import numpy as np
+from typing import TYPE_CHECKING
 
 from kmerdb.classify.model import Model
 from kmerdb.classify.settings import Settings
+from kmerdb.errors import InputError
 from kmerdb.formats.files import PathLike, open_output, refuse_to_overwrite, require_files
+from kmerdb.formats.pairing import Pairing
 from kmerdb.parallel import ordered_map
 from kmerdb.progress import Progress, silent
 from kmerdb.storage.database import Database
 from kmerdb.vocabulary import Method, Molecule
 
+if TYPE_CHECKING:
+    from kmerdb.classify.classifier import Classifier
+    from kmerdb.formats.fragments import Fragments
+
+BATCH_SIZE = 8192
+
 
 @dataclass
 class Summary:
+    """A pair is one query. `assigned` counts queries; a long one may have several `calls`."""
+
     method: Method
     digest: str
     queries: int = 0
     assigned: int = 0
+    pairs: int = 0
+    calls: int = 0
+
+
+def start_classifier(database: Database, settings: Settings, threads: int | None) -> "Classifier":
+    database.threads = threads
+    model = Model(database)
+    with model.warming_up(settings.method):
+        from kmerdb.classify.classifier import Classifier
+
+        return Classifier(model, settings)
 
 
 def classify_files(
@@ -30,38 +53,65 @@ def classify_files(
     *,
     molecule: Molecule | None = None,
     unassigned: bool = False,
+    mates: Sequence[PathLike] = (),
+    pairing: Pairing = Pairing.AUTO,
+    gff: PathLike | None = None,
     threads: int | None = None,
-    batch_size: int = 8192,
+    batch_size: int = BATCH_SIZE,
     progress: Progress = silent,
 ) -> Summary:
-    refuse_to_overwrite(output, path, *files)
-    require_files(files)
-    with Database.open(path) as database, open_output(output) as out:
-        database.threads = threads
-        model = Model(database)
-        with model.warming_up(settings.method):
-            from kmerdb.classify.classifier import Classifier
-            from kmerdb.formats.sequences import Sequences, read_sequences
-            from kmerdb.formats.tables import header_line
+    """mates[i] has the second mates of files[i]. Further files stand alone."""
+    if len(mates) > len(files):
+        raise InputError(f"{mates[len(files)]}: there is no file of first mates for it")
+    if gff is not None and os.path.realpath(gff) == os.path.realpath(output or "-"):
+        raise InputError(f"{gff}: the table and the GFF3 need a file each")
+    for written in (output, gff):
+        refuse_to_overwrite(written, path, *files, *mates)
+    require_files([*files, *mates])
+    with (
+        Database.open(path) as database,
+        open_output(output) as out,
+        contextlib.nullcontext() if gff is None else open_output(gff) as gff_out,
+    ):
+        classifier = start_classifier(database, settings, threads)
+        from kmerdb.formats.gff import GFF_HEADER, gff_lines
+        from kmerdb.formats.tables import header_line
 
-            classifier = Classifier(model, settings)
+        def work(batch: "Fragments") -> tuple[tuple[int, int, int, int], bytes, bytes]:
+            calls = classifier.classify(batch.named, batch.mates)
+            assigned = calls.assigned()
+            counts = (
+                len(batch.reads), calls.assigned_queries, int(batch.is_paired.sum()),
+                int((calls.clusters >= 0).sum()),
+            )  # fmt: skip
+            rows = (calls.table if unassigned else assigned).to_tsv()
+            return counts, rows, gff_lines(batch, calls.queries, calls.table) if gff_out else b""
 
-        def work(batch: Sequences) -> tuple[int, int, bytes]:
-            calls = classifier.classify(batch)
-            table = calls.table if unassigned else calls.assigned()
-            return len(batch), int(np.count_nonzero(calls.clusters >= 0)), table.to_tsv()
-
-        batches = (
-            batch
-            for file in files
-            for chunk in read_sequences(file, molecule)
-            for batch in chunk.split(batch_size)
-        )
-        summary = Summary(classifier.method, str(database.provenance().get("digest", "")))
+        chunks = fragments_of(files, mates, pairing, molecule)
+        batches = (batch for chunk in chunks for batch in chunk.split(batch_size))
         out.write(header_line(classifier.column_names))
-        for queries, assigned, rows in ordered_map(work, batches, threads):
+        if gff_out:
+            gff_out.write(GFF_HEADER)
+        totals = [0, 0, 0, 0]
+        for counts, rows, features in ordered_map(work, batches, threads):
             out.write(rows)
-            summary.queries += queries
-            summary.assigned += assigned
-            progress("Classifying", summary.queries, None)
-        return summary
+            if gff_out:
+                gff_out.write(features)
+            totals = [total + count for total, count in zip(totals, counts, strict=True)]
+            progress("Classifying", totals[0], None)
+        return Summary(classifier.method, str(database.provenance().get("digest", "")), *totals)
+
+
+def fragments_of(
+    files: Sequence[PathLike],
+    mates: Sequence[PathLike] = (),
+    pairing: Pairing = Pairing.AUTO,
+    molecule: Molecule | None = None,
+) -> Iterator["Fragments"]:
+    """The fragments of the files that have `mates`, then those of the others."""
+    from kmerdb.formats.fragments import read_files, read_fragments
+
+    lanes = (read_fragments(*lane, molecule=molecule) for lane in zip(files, mates, strict=False))
+    return itertools.chain(
+        itertools.chain.from_iterable(lanes), read_files(files[len(mates) :], pairing, molecule)
+    )

@@ -10,12 +10,14 @@ import typer
 from kmerdb.classify.settings import Settings
 from kmerdb.commands import options
 from kmerdb.commands.terminal import progress_bar, say
+from kmerdb.formats.pairing import Pairing
 from kmerdb.vocabulary import BACTERIAL_CODE, DEFAULT_EVALUE, Method
 
 app = typer.Typer()
 
 
 @app.command(
+    cls=options.ManyFilesCommand,
     rich_help_panel="Analyse sequences",
     epilog="Example: kmerdb classify ref.db reads.fastq.gz -o calls.tsv",
 )
@@ -26,6 +28,17 @@ def classify(
         typer.Argument(metavar="SEQUENCES...", help="FASTA or FASTQ files; - for standard input."),
     ],
     output: options.Output = None,
+    mates: Annotated[
+        list[Path] | None,
+        typer.Option(
+            "--mates",
+            "-2",
+            metavar="FILE...",
+            help="The second mates of the first SEQUENCES, file for file.",
+        ),
+    ] = None,
+    pairing: options.PairingOption = Pairing.AUTO,
+    gff: Annotated[Path | None, typer.Option(help="Also write the calls here as GFF3.")] = None,
     method: options.MethodOption = None,
     min_score: options.MinScore = None,
     max_evalue: options.MaxEvalue = DEFAULT_EVALUE,
@@ -40,7 +53,7 @@ def classify(
         int, typer.Option(min=1, help="Most sequences that a thread takes at once.")
     ] = 8192,
 ) -> None:
-    """Assign reads or proteins to clusters."""
+    """Assign reads, pairs, proteins, or the genes of long reads and contigs, to clusters."""
     from kmerdb.classify.run import classify_files
 
     started = time.perf_counter()
@@ -48,10 +61,15 @@ def classify(
     with progress_bar(output is not None or not sys.stdout.isatty()) as progress:
         summary = classify_files(
             path, sequences, output, settings, molecule=molecule, unassigned=unassigned,
+            mates=mates or (), pairing=pairing, gff=gff,
             threads=threads, batch_size=batch_size, progress=progress,
         )  # fmt: skip
     if method is None and summary.method is Method.FREQUENCY:
         say(f"{path} has no sequences to align to, so the frequency method was used")
+    if summary.pairs:
+        say(f"{2 * summary.pairs:,} reads were mates; each pair counts as one sequence")
+    if summary.calls > summary.assigned:
+        say(f"{summary.calls:,} calls in all, as long sequences have one for each gene")
     say(
         f"{summary.assigned:,} of {summary.queries:,} sequences assigned "
         f"({summary.assigned / max(summary.queries, 1):.1%}) by the {summary.method} method "

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
+from kmerdb.formats.pairing import Pairing
 from kmerdb.vocabulary import Method, Molecule
 
 DatabasePath = Annotated[Path, typer.Argument(metavar="DB", help="The database file.")]
@@ -38,6 +39,14 @@ GeneticCode = Annotated[int, typer.Option(help="NCBI genetic code of DNA input."
 MoleculeOption = Annotated[
     Molecule | None,
     typer.Option("--molecule", help="What the sequences are.", show_default="judged per file"),
+]
+PairingOption = Annotated[
+    Pairing,
+    typer.Option(
+        "--pairing",
+        help="auto: tell mates by their names; interleaved: insist on mates side by side; "
+        "none: look for no mates.",
+    ),
 ]
 
 

@@ -36,6 +36,7 @@ class Sequences:
     molecule: Molecule
     source: str
     first: int = 0
+    is_fastq: bool = False
 
     def __len__(self) -> int:
         return self.ids.size
@@ -43,7 +44,7 @@ class Sequences:
     def take(self, chosen: slice | NDArray[Any]) -> Self:
         parts = (texts.take(chosen) for texts in self._texts())
         first = self.first + ((chosen.start or 0) if isinstance(chosen, slice) else 0)
-        return type(self)(*parts, self.molecule, self.source, first)  # type: ignore[call-arg,arg-type]
+        return type(self)(*parts, self.molecule, self.source, first, self.is_fastq)  # type: ignore[call-arg,arg-type]
 
     def split(self, size: int) -> Iterator[Self]:
         return (self.take(slice(start, start + size)) for start in range(0, len(self), size))
@@ -158,6 +159,7 @@ class _Parser:
             molecule=self.molecule or Molecule.DNA,
             source=self.source,
             first=self.count,
+            is_fastq=self.mark == ord("@"),
         )
 
     def _refuse(self, data: Bytes, record: Integers, count: int, outcome: int, at: int) -> NoReturn:

@@ -10,6 +10,8 @@ from kmerdb.formats.files import PathLike, label, read_lines
 Lines = Iterable[tuple[int, str]]
 Rows = Iterator[tuple[int, list[str]]]
 
+# What people and programs write in a cell that has nothing, in lower case.
+NO_VALUE = frozenset(["", "-", "na", "n/a", "#n/a", "nan", "none", "null"])
 _LINES_TO_JUDGE = 50
 
 
@@ -46,3 +48,8 @@ def split_rows(source: str, lines: Lines, delimiters: str) -> Rows:
             yield number, cells
     except csv.Error as fault:
         raise InputError(f"{source}, line {number}: {fault}") from None
+
+
+def column_key(title: str) -> str:
+    """A column's name without case, spaces and punctuation."""
+    return "".join(filter(str.isalnum, title.casefold()))

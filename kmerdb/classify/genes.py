@@ -1,0 +1,159 @@
+"""Find the genes of long reads and contigs.
+
+Overlapping windows are searched like reads. Their hits on one protein, near one diagonal, form
+a chain. The best chains of each place are aligned, with frameshifts, and the best alignment of
+each place is its gene.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kmerdb.alphabet import Integers
+from kmerdb.classify.matches import NONE, Matches, strand_coordinates
+from kmerdb.classify.search import Effort, Searcher
+from kmerdb.classify.windows import (
+    WINDOW_BASES,
+    Windows,
+    compete,
+    places_in_runs,
+    run_starts,
+    search_windows,
+    windows_of,
+)
+from kmerdb.kernels.frames import Queries
+from kmerdb.kernels.frameshifts import GENE, align_genes, room_for
+from kmerdb.kernels.hits import HIT, WIDEST_BAND
+from kmerdb.kernels.significance import evalues
+from kmerdb.kernels.simd import LANES
+from kmerdb.parallel import ordered_map
+from kmerdb.scoring import blosum62
+from kmerdb.targets import Targets
+
+# Whether scores with these E-values are good enough to call.
+Judge = Callable[[NDArray[Any], NDArray[np.float64]], NDArray[np.bool_]]
+
+_STEP_BASES = 75
+_HITS_PER_WINDOW = 4
+# In residues: the longest gap within a chain, and how far its band reaches to the sides and ends.
+_LONGEST_GAP, _MARGIN, _REACH = 60, 16, 400
+# Of the chains that a better one hides, a few with this share of its score are aligned too.
+_CHAINS_PER_PLACE, _RIVAL_SHARE = 3, 0.6
+_GENES_AT_ONCE = 4096
+
+
+def match_genes(
+    searcher: Searcher, queries: Queries, effort: Effort, judge: Judge, threads: int | None = 1
+) -> Matches:
+    """A row for each gene, in order of query and position."""
+    targets, windows = searcher.targets, windows_of(queries, _STEP_BASES)
+    hits = search_windows(
+        lambda some: searcher.hits(some, _HITS_PER_WINDOW, effort), windows, threads
+    )
+    genes = _promising(queries, _chains(_anchors(queries, windows, hits), targets))
+    _widen(genes, queries, targets)
+
+    def align(some: NDArray[np.void]) -> None:
+        align_genes(blosum62(), queries, targets, room_for(some), some)
+
+    parts = np.array_split(genes, len(genes) // _GENES_AT_ONCE + 1)
+    list(ordered_map(align, parts, threads if parts[1:] else 1))
+    return _best_of_each_place(queries, targets, genes, judge)
+
+
+def _lengths(queries: Queries, genes: NDArray[np.void]) -> Integers:
+    return np.asarray((queries.ends - queries.starts)[genes["query"]])
+
+
+def _protein_lengths(targets: Targets, genes: NDArray[np.void]) -> Integers:
+    return np.asarray(targets.starts[genes["protein"] + 1] - targets.starts[genes["protein"]] - 1)
+
+
+def _coordinates(queries: Queries, genes: NDArray[np.void]) -> tuple[Integers, Integers]:
+    lengths = _lengths(queries, genes)
+    return strand_coordinates(genes["start"], genes["end"], genes["is_reverse"], lengths)
+
+
+def _anchors(queries: Queries, windows: Windows, hits: NDArray[np.void]) -> NDArray[np.void]:
+    """The windows' hits as GENE records, placed on the whole query."""
+    is_hit = hits["score"] > 0
+    window, hits = np.nonzero(is_hit)[0], hits[is_hit]
+    anchors = np.zeros(len(hits), GENE)
+    anchors["query"], anchors["is_reverse"] = windows.owners[window], hits["frame"] >= 3
+    anchors["protein"], anchors["score"] = hits["protein"], hits["score"]
+    offsets = windows.offsets[window]
+    from_the_end = _lengths(queries, anchors) - WINDOW_BASES - offsets
+    frame_starts = np.where(anchors["is_reverse"], from_the_end, offsets) + hits["frame"] % 3
+    anchors["start"] = frame_starts + 3 * hits["query_start"]
+    anchors["end"] = frame_starts + 3 * hits["query_end"]
+    anchors["first_diagonal"] = hits["target_start"] - anchors["start"] // 3
+    return anchors
+
+
+def _chains(anchors: NDArray[np.void], targets: Targets) -> NDArray[np.void]:
+    """Copies of a gene lie at least its length apart in diagonal, so each has its own chain."""
+    names = ("query", "is_reverse", "protein")
+    anchors = anchors[np.lexsort([anchors[name] for name in ("first_diagonal", *names)])]
+    diagonals = anchors["first_diagonal"]
+    longest_gaps = np.minimum(_LONGEST_GAP, _protein_lengths(targets, anchors) // 2)
+    is_first = run_starts(*(anchors[name] for name in names))
+    is_first[1:] |= np.diff(diagonals) > longest_gaps[1:]
+    firsts = np.flatnonzero(is_first)
+    chains = anchors[firsts]
+    for name, join in (("start", np.minimum), ("end", np.maximum), ("score", np.add)):
+        chains[name] = join.reduceat(anchors[name], firsts)
+    chains["width"] = np.maximum.reduceat(diagonals, firsts) - chains["first_diagonal"]
+    return chains
+
+
+def _by_merit(genes: NDArray[np.void]) -> NDArray[np.void]:
+    return genes[np.lexsort((genes["start"], genes["protein"], -genes["score"]))]
+
+
+def _promising(queries: Queries, chains: NDArray[np.void]) -> NDArray[np.void]:
+    chains = _by_merit(chains)
+    winners = compete(queries, chains["query"], *_coordinates(queries, chains))
+    order = np.argsort(winners, kind="stable")
+    chains, to_beat = chains[order], chains["score"][winners[order]]
+    is_near = chains["score"] >= _RIVAL_SHARE * to_beat
+    return np.asarray(chains[is_near & (places_in_runs(winners[order]) < _CHAINS_PER_PLACE)])
+
+
+def _widen(genes: NDArray[np.void], queries: Queries, targets: Targets) -> None:
+    """Turn chains into the bands to align."""
+    width = np.minimum((genes["width"] + 2 * _MARGIN) // LANES * LANES, WIDEST_BAND)
+    first = genes["first_diagonal"] + (genes["width"] - width) // 2
+    genes["first_diagonal"], genes["width"], genes["score"] = first, width, 0
+    start = np.maximum(genes["start"] - 3 * _REACH, -3 * (first + width))
+    end = np.minimum(genes["end"] + 3 * _REACH, 3 * (_protein_lengths(targets, genes) - first) + 2)
+    genes["start"] = np.maximum(start, 0)
+    genes["end"] = np.clip(end, genes["start"], _lengths(queries, genes))
+
+
+def _best_of_each_place(
+    queries: Queries, targets: Targets, genes: NDArray[np.void], judge: Judge
+) -> Matches:
+    genes = _by_merit(genes[genes["score"] > 0])
+    starts, ends = _coordinates(queries, genes)
+    winners = compete(queries, genes["query"], starts, ends)
+    chance = evalues(genes["score"], _lengths(queries, genes) // 3, targets)
+    rows = np.flatnonzero((winners == np.arange(len(genes))) & judge(genes["score"], chance))
+    rows = rows[np.lexsort((np.minimum(starts, ends)[rows], genes["query"][rows]))]
+    clusters = targets.clusters[genes["protein"]]
+    others = np.flatnonzero(clusters != clusters[winners])
+    beaters, best_others = np.unique(winners[others], return_index=True)
+    rivals = np.full(len(genes), NONE)
+    rivals[beaters] = others[best_others]
+    found, rivals = genes[rows], rivals[rows]
+    hits = np.zeros(len(found), HIT)
+    for name in set(HIT.names or ()) & set(GENE.names or ()):
+        hits[name] = found[name]
+    hits["cluster"], hits["frame"] = clusters[rows], found["start"] % 3 + 3 * found["is_reverse"]
+    hits["query_start"], hits["query_end"] = found["start"] // 3, found["end"] // 3
+    return Matches(
+        found["query"].astype(np.int64), hits, chance[rows], starts[rows], ends[rows],
+        clusters[rivals], genes["score"][rivals] * (rivals != NONE),
+        found["frameshifts"].astype(np.float64), np.full(len(rows), NONE),
+    )  # fmt: skip

@@ -1,0 +1,60 @@
+"""What the verified method found, in one form for reads, pairs and the genes of long sequences."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kmerdb.alphabet import Integers
+from kmerdb.classify.search import Effort, Searcher
+from kmerdb.kernels.frames import Queries
+from kmerdb.kernels.significance import evalues
+
+NONE = -1
+
+
+class Matches(NamedTuple):
+    """An element for each row. `hits` are HIT records, whose query positions `starts` and `ends`
+    replace. A rival is the best other cluster. `mates` indexes `pairs.MATES`.
+    """
+
+    queries: Integers
+    hits: NDArray[np.void]
+    evalues: NDArray[np.float64]
+    starts: NDArray[Any]
+    ends: NDArray[Any]
+    rivals: NDArray[Any]
+    rival_scores: NDArray[Any]
+    frameshifts: NDArray[np.float64]
+    mates: NDArray[Any]
+
+
+def match_reads(searcher: Searcher, queries: Queries, effort: Effort) -> Matches:
+    """A row for each query."""
+    best, second = searcher.hits(queries, 2, effort).T
+    lengths, rows = queries.ends - queries.starts, len(best)
+    chance = evalues(best["score"], lengths // 3 if queries.is_dna else lengths, searcher.targets)
+    return Matches(
+        np.arange(rows), best, chance, *query_coordinates(best, lengths, queries.is_dna),
+        second["cluster"], second["score"], np.full(rows, np.nan), np.full(rows, NONE),
+    )  # fmt: skip
+
+
+def query_coordinates(
+    hits: NDArray[np.void], lengths: NDArray[Any], is_dna: bool
+) -> tuple[NDArray[Any], NDArray[Any]]:
+    """First and last letter of each hit, from 1. On the reverse strand the first is higher."""
+    if not is_dna:
+        return hits["query_start"] + 1, hits["query_end"]
+    phase = hits["frame"] % 3
+    start, end = phase + 3 * hits["query_start"], phase + 3 * hits["query_end"]
+    return strand_coordinates(start, end, hits["frame"] >= 3, lengths)
+
+
+def strand_coordinates(
+    start: NDArray[Any], end: NDArray[Any], is_reverse: NDArray[Any], lengths: NDArray[Any]
+) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The same, for ranges of bases that count from the start of their own strand."""
+    return np.where(is_reverse, lengths - start, start + 1), np.where(
+        is_reverse, lengths + 1 - end, end
+    )

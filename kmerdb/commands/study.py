@@ -1,0 +1,154 @@
+"""`kmerdb count`, `merge`, `table` and `samples`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from kmerdb.classify.settings import Settings
+from kmerdb.commands import options
+from kmerdb.commands.printing import FormatOption, print_table
+from kmerdb.commands.terminal import progress_bar, say
+from kmerdb.errors import InputError
+from kmerdb.formats.pairing import Pairing
+from kmerdb.study.choices import Extras, Unit
+from kmerdb.vocabulary import BACTERIAL_CODE, DEFAULT_EVALUE
+
+if TYPE_CHECKING:
+    from kmerdb.study.folder import Study
+
+app = typer.Typer()
+
+_PANEL = "Analyse sequences"
+Folder = Annotated[
+    Path, typer.Option("--output", "-o", metavar="FOLDER", help="Where to write the tables.")
+]
+
+
+@app.command(
+    rich_help_panel=_PANEL, epilog="Example: kmerdb count ref.db --samples sheet.csv -o study/"
+)
+def count(
+    path: options.DatabasePath,
+    sheet: Annotated[
+        Path,
+        typer.Option(
+            "--samples", metavar="SHEET", help="A table with the columns sample, fastq_1, fastq_2."
+        ),
+    ],
+    output: Folder,
+    only: Annotated[
+        list[str] | None,
+        typer.Option("--sample", metavar="NAME", help="Count only this sample. Can be repeated."),
+    ] = None,
+    calls: Annotated[bool, typer.Option("--calls", help="Keep each read's call.")] = False,
+    reads_of: Annotated[
+        list[str] | None,
+        typer.Option(metavar="CLUSTER", help="Keep the reads of this cluster. Can be repeated."),
+    ] = None,
+    pairing: options.PairingOption = Pairing.AUTO,
+    method: options.MethodOption = None,
+    min_score: options.MinScore = None,
+    max_evalue: options.MaxEvalue = DEFAULT_EVALUE,
+    sensitive: options.Sensitive = False,
+    genetic_code: options.GeneticCode = BACTERIAL_CODE,
+    molecule: options.MoleculeOption = None,
+    threads: options.Threads = None,
+    force: Annotated[
+        bool, typer.Option("--force", help="Count again what the folder already has.")
+    ] = False,
+) -> None:
+    """Count the fragments of many samples by cluster. A repeated run resumes."""
+    from kmerdb.study.count import count_samples
+
+    settings = Settings(method, min_score, max_evalue, sensitive, genetic_code)
+    with progress_bar() as progress:
+        study = count_samples(
+            path, sheet, output, settings, only=only or (),
+            extras=Extras(calls, tuple(reads_of or ())), pairing=pairing, molecule=molecule,
+            replace=force, threads=threads, progress=progress, tell=say,
+        )  # fmt: skip
+    _conclude(study)
+
+
+@app.command(rich_help_panel=_PANEL, epilog="Example: kmerdb merge parts/a parts/b -o study/")
+def merge(
+    folders: Annotated[
+        list[Path], typer.Argument(metavar="FOLDER...", help="Folders written by count or merge.")
+    ],
+    output: Folder,
+    force: Annotated[bool, typer.Option("--force", help="Replace a study in the folder.")] = False,
+) -> None:
+    """Join the counts of separate runs with the same model and settings."""
+    from kmerdb.study.merge import merge_studies
+
+    _conclude(merge_studies(folders, output, force))
+
+
+def _conclude(study: "Study") -> None:
+    say(
+        f"{study.folder}: {len(study.clusters):,} clusters in {len(study.samples):,} samples, "
+        f"by the {study.settings.get('method')} method; model {study.digest[:12]}"
+    )
+    if study.failed:
+        raise InputError(f"the tables lack the samples that failed: {', '.join(study.failed)}")
+
+
+@app.command(
+    rich_help_panel=_PANEL, epilog="Example: kmerdb table study/ --by name --unit tpm -o tpm.tsv"
+)
+def table(
+    folder: Annotated[Path, typer.Argument(help="A folder written by count or merge.")],
+    by: Annotated[
+        str | None,
+        typer.Option(
+            help="cluster, name, hog, or a column of a mapping, such as KO.", show_default="cluster"
+        ),
+    ] = None,
+    unit: Annotated[Unit, typer.Option(help="Raw counts, or a normalised form.")] = Unit.COUNT,
+    level: Annotated[
+        str | None, typer.Option(metavar="TAXON", help="Sum up to the HOGs of this level.")
+    ] = None,
+    mapping: Annotated[
+        Path | None, typer.Option(help="A table of clusters and their terms, to sum by.")
+    ] = None,
+    database: Annotated[
+        Path | None,
+        typer.Option(
+            "--db", help="Has the HOGs, mappings and current names.", show_default="as counted"
+        ),
+    ] = None,
+    output: options.Output = None,
+) -> None:
+    """Normalise or roll up stored counts, without reading the samples again."""
+    from kmerdb.formats.files import open_output, refuse_to_overwrite
+    from kmerdb.study.abundance import abundance
+    from kmerdb.study.folder import read_study
+    from kmerdb.study.groups import grouping_for
+
+    study = read_study(folder)
+    counted_with = str(study.summary["model"].get("database"))
+    refuse_to_overwrite(output, counted_with, *filter(None, (mapping, database)))
+    grouping = grouping_for(study, by, level=level, mapping=mapping, path=database)
+    result = abundance(study, grouping, unit)
+    with open_output(output) as out:
+        result.write(out)
+    if result.left_out:
+        calls = study.totals("calls").sum()
+        say(f"{result.left_out:,} of {calls:,} calls have no {grouping.title}, and are left out")
+
+
+@app.command(rich_help_panel=_PANEL, epilog="Example: kmerdb samples sheet.csv")
+def samples(
+    sheet: Annotated[Path, typer.Argument(help="A sample sheet.")], form: FormatOption = None
+) -> None:
+    """List the samples and files of a sheet, as count reads it."""
+    from kmerdb.study.sheet import read_sheet
+
+    rows = [
+        (sample.name, role, str(file), file.exists())
+        for sample in read_sheet(sheet)
+        for role, files in sample.files_by_role.items()
+        for file in files
+    ]
+    print_table(("sample", "role", "file", "exists"), rows, form)

@@ -1,0 +1,198 @@
+"""Local alignment of DNA to a protein, inside a band, through insertions and deletions of bases.
+
+Positions on the DNA count from the start of the strand that is read. There is a row of cells
+for the codon at every position p; its lanes are the target positions from p // 3 +
+`first_diagonal` on. A codon follows the one three bases before it or, at the cost of a
+frameshift, the one two or four bases before it.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kmerdb.alphabet import UNKNOWN, Bytes
+from kmerdb.genetic_code import BASE_OF_BYTE, CODONS
+from kmerdb.kernels.align import (
+    GAP_EXTEND,
+    GAP_OPEN,
+    Alignment,
+    Band,
+    Cells,
+    Matrix,
+    _best_so_far,
+    _first_lane_with,
+    _pair_scores,
+    pair_score,
+)
+from kmerdb.kernels.frames import Queries
+from kmerdb.kernels.hits import _bias, _is_low_complexity
+from kmerdb.kernels.jit import kernel, step
+from kmerdb.kernels.simd import LANES, highest, load, maximum, ramp, spread, spread_last, store
+from kmerdb.targets import Targets
+
+FRAMESHIFT = 15
+# `start` and `end` bound the bases to align, and `first_diagonal` counts within the protein.
+# Aligning narrows the bounds and fills the other fields, which mean what they do in a HIT.
+GENE = np.dtype([
+    (name, np.int32)
+    for name in (
+        "query", "is_reverse", "protein", "start", "end", "first_diagonal", "width",
+        "score", "raw_score", "target_start", "target_end", "identities", "columns", "frameshifts",
+    )
+])  # fmt: skip
+# Three rows hold each frame's best scores that end in a gap; four empty ones precede the first.
+_FIRST_ROW = 7
+
+
+class Room(NamedTuple):
+    """Scratch: the residue at each base, and the aligned ones among them."""
+
+    cells: Cells
+    residues: Bytes
+    aligned: Bytes
+    composition: NDArray[np.int32]
+
+
+def room_for(genes: NDArray[np.void]) -> Room:
+    bases = (genes["end"] - genes["start"]).astype(np.int64)
+    cells = ((bases + _FIRST_ROW) * (genes["width"] + LANES)).max(initial=0)
+    residues, aligned = np.empty((2, bases.max(initial=0) + 1), np.uint8)
+    return Room(np.empty(cells, np.int32), residues, aligned, np.empty(2 * LANES, np.int32))
+
+
+@step
+def _translate(queries: Queries, gene: np.void, residues: Bytes) -> None:
+    query, is_reverse = gene["query"], gene["is_reverse"]
+    for at in range(gene["start"], gene["end"] - 2):
+        first = queries.ends[query] - at - 3 if is_reverse else queries.starts[query] + at
+        codon = 0
+        for offset in range(3):
+            codon = codon * 8 + BASE_OF_BYTE[queries.letters[np.uint64(first + offset)]]
+        entry = queries.codons[0, np.uint64(codon + CODONS * is_reverse)]
+        residues[np.uint64(at - gene["start"])] = entry & 0xFF
+
+
+@step
+def _lane_shift(at: int, back: int) -> int:
+    """How many lanes further on the previous residue lies in the row `back` bases before."""
+    return at // 3 - 1 - (at - back) // 3
+
+
+@step
+def _fill_row(
+    matrix: Matrix, residue: int, target: Bytes, band: Band, cells: Cells, at: int
+) -> int:
+    stride = band.width + LANES
+    row, gaps = (at - band.query_start + _FIRST_ROW) * stride, at % 3 * stride
+    short, long = row - 2 * stride + _lane_shift(at, 2), row - 4 * stride + _lane_shift(at, 4)
+    position = at // 3 + band.first_diagonal
+    best = carried = spread(0)
+    for lane in range(0, band.width, LANES):
+        shifted = maximum(load(cells, short + lane), load(cells, long + lane)) - FRAMESHIFT
+        paired = maximum(load(cells, row - 3 * stride + lane), shifted) + _pair_scores(
+            matrix, residue, target, position + lane, band
+        )
+        from_above = load(cells, gaps + lane + 1)
+        scores = maximum(maximum(paired, 0), from_above)
+        best = maximum(best, scores)
+        slope = ramp(lane) * GAP_EXTEND
+        running = _best_so_far(scores + slope, carried)
+        carried = spread_last(running, 0)
+        scores = maximum(scores, running - slope - GAP_OPEN)
+        store(cells, row + lane, scores)
+        store(cells, gaps + lane, maximum(from_above, scores - GAP_OPEN) - GAP_EXTEND)
+    store(cells, row + band.width, spread(0))
+    return highest(best)
+
+
+@step
+def _codon_before(cells: Cells, cell: int, stride: int, at: int, score: int) -> int:
+    """How many bases back the codon lies from which `score` came, or 0 if from none."""
+    for back in (3, 2, 4):
+        before = cells[cell - back * stride + _lane_shift(at, back)]
+        if before - FRAMESHIFT * (back != 3) == score:
+            return back
+    return 0
+
+
+@step
+def _gap_before(cells: Cells, cell: int, lane: int, rows_above: int, width: int) -> tuple[int, int]:
+    """How many codons and target residues the gap that ends in a cell skips."""
+    for length in range(1, width):
+        opened = cells[cell] + GAP_OPEN + length * GAP_EXTEND
+        if length <= lane and cells[cell - length] == opened:
+            return 0, length
+        in_band = 3 * length <= rows_above and lane + length < width
+        if in_band and cells[cell - length * (3 * (width + LANES) - 1)] == opened:
+            return length, 0
+    return 1, 0
+
+
+@step
+def _trace_back(
+    matrix: Matrix, target: Bytes, band: Band, room: Room, gene: np.void, at: int
+) -> int:
+    """Describe the alignment that ends at a codon. Returns the number of aligned residues."""
+    cells, stride, count = room.cells, band.width + LANES, 0
+    row = (at - band.query_start + _FIRST_ROW) * stride
+    lane = _first_lane_with(cells, row, band.width, gene["raw_score"])
+    gene["end"] = at + 3
+    gene["target_end"] = at // 3 + band.first_diagonal + lane + 1 - band.target_start
+    while cells[row + lane] > 0:
+        residue, position = (
+            room.residues[at - band.query_start],
+            at // 3 + band.first_diagonal + lane,
+        )
+        before = cells[row + lane] - pair_score(matrix, residue, target[position])
+        back = _codon_before(cells, row + lane, stride, at, before)
+        if back:
+            gene["start"], gene["target_start"] = at, position - band.target_start
+            gene["identities"] += residue == target[position] and residue < UNKNOWN
+            gene["frameshifts"] += back != 3
+            gene["columns"] += 1
+            room.aligned[count] = residue
+            count, lane = count + 1, lane + _lane_shift(at, back)
+        else:
+            codons, skipped = _gap_before(
+                cells, row + lane, lane, at - band.query_start, band.width
+            )
+            gene["columns"] += codons + skipped
+            back, lane = 3 * codons, lane + codons - skipped
+        at, row = at - back, row - back * stride
+    return count
+
+
+@step
+def _align(matrix: Matrix, targets: Targets, room: Room, gene: np.void) -> None:
+    first, target = targets.starts[gene["protein"]], targets.residues
+    band = Band(
+        np.int64(gene["start"]), np.int64(gene["end"] - 2), first,
+        targets.starts[gene["protein"] + 1] - 1, first + gene["first_diagonal"],
+        np.int64(gene["width"]),
+    )  # fmt: skip
+    for cell in range(0, _FIRST_ROW * (band.width + LANES), LANES):
+        store(room.cells, cell, spread(0))
+    score = last = 0
+    for at in range(band.query_start, band.query_end):
+        residue = room.residues[np.uint64(at - band.query_start)]
+        row_best = _fill_row(matrix, residue, target, band, room.cells, at)
+        last = at if row_best > score else last
+        score = max(score, row_best)
+    gene["raw_score"] = score
+    if score:
+        count = _trace_back(matrix, target, band, room, gene, last)
+        start, end = first + gene["target_start"], first + gene["target_end"]
+        if not _is_low_complexity(room.aligned, 0, count, room.composition):
+            found = Alignment(score, 0, count, start, end, 0, 0)
+            gene["score"] = score - _bias(matrix, room.aligned, target, found, room.composition)
+
+
+@kernel
+def align_genes(
+    matrix: Matrix, queries: Queries, targets: Targets, room: Room, genes: NDArray[np.void]
+) -> None:
+    """The fields to fill start at 0."""
+    for gene in genes:
+        _translate(queries, gene, room.residues)
+        _align(matrix, targets, room, gene)

@@ -1,0 +1,1 @@
+"""Studies: many samples, counted into tables of abundance."""

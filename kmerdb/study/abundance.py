@@ -1,0 +1,119 @@
+"""Tables of abundance: stored counts, in some unit, summed into groups."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, BinaryIO, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kmerdb.alphabet import Integers
+from kmerdb.errors import InputError
+from kmerdb.formats.tables import Column, Numbers, Table, header_line
+from kmerdb.study.choices import Unit
+from kmerdb.study.folder import Study
+from kmerdb.texts import Texts
+
+_DECIMALS = 4
+_CELLS_AT_ONCE = 1 << 20
+
+
+class Grouping(NamedTuple):
+    """`members` pairs a sample's entries, by their places, with the groups that they count for."""
+
+    title: str
+    labels: list[str]
+    members: Callable[[NDArray[np.void]], tuple[Integers, Integers]]
+
+
+def by_cluster(study: Study) -> Grouping:
+    return Grouping(
+        "cluster", study.clusters, lambda entries: (np.arange(len(entries)), study.rows_of(entries))
+    )
+
+
+def by_name(study: Study) -> Grouping:
+    return by_terms(study, "name", enumerate(study.names))
+
+
+def by_terms(study: Study, title: str, terms: Iterable[tuple[int, str]]) -> Grouping:
+    """From pairs of a place in `study.clusters` and a term. A cluster may have several."""
+    pairs = dict.fromkeys(terms)
+    labels = sorted({term for _, term in pairs})
+    number_of = {term: number for number, term in enumerate(labels)}
+    rows = np.array([row for row, _ in pairs], np.int64)
+    groups = np.array([number_of[term] for _, term in pairs], np.int64)[np.argsort(rows)]
+    sizes = np.bincount(rows, minlength=len(study.clusters))
+    ends = np.cumsum(sizes)
+
+    def members(entries: NDArray[np.void]) -> tuple[Integers, Integers]:
+        own = study.rows_of(entries)
+        places = np.repeat(np.arange(len(entries)), sizes[own])
+        shifts = ends[own] - np.cumsum(sizes[own])
+        return places, groups[np.arange(len(places)) + shifts[places]]
+
+    return Grouping(title, labels, members)
+
+
+def _in_unit(study: Study, entries: NDArray[np.void], unit: Unit) -> NDArray[np.float64]:
+    values = entries["count"].astype(np.float64)
+    if unit in (Unit.RPK, Unit.TPM):
+        values /= 3 * study.lengths[study.rows_of(entries)] / 1000
+    if unit in (Unit.CPM, Unit.TPM) and len(values):
+        values *= 1e6 / values.sum()
+    return values
+
+
+def has_lengths(study: Study) -> bool:
+    return bool((study.lengths > 0).all())
+
+
+@dataclass(frozen=True)
+class Abundance:
+    """Each sample's column holds only its groups above zero: their numbers, and their values.
+
+    `left_out` is the number of calls that belong to no group.
+    """
+
+    grouping: Grouping
+    samples: list[str]
+    columns: list[tuple[Integers, NDArray[np.float64]]]
+    unit: Unit
+    left_out: int
+
+    def write(self, out: BinaryIO) -> None:
+        """Groups that are zero in every sample have no row."""
+        is_present = np.zeros(len(self.grouping.labels), np.bool_)
+        for groups, _ in self.columns:
+            is_present[groups] = True
+        labels, present = Texts.of(self.grouping.labels), np.flatnonzero(is_present)
+        decimals = 0 if self.unit is Unit.COUNT else _DECIMALS
+        out.write(header_line([self.grouping.title, *self.samples]))
+        step = _CELLS_AT_ONCE // (len(self.samples) + 1) + 1
+        for start in range(0, len(present), step):
+            rows = present[start : start + step]
+            cells: list[Column] = [labels.take(rows)]
+            cells += [Numbers(_dense(rows, *column), decimals) for column in self.columns]
+            out.write(Table({str(at): column for at, column in enumerate(cells)}).to_tsv())
+
+
+def _dense(rows: Integers, groups: Integers, values: NDArray[Any]) -> NDArray[np.float64]:
+    within = slice(*np.searchsorted(groups, (rows[0], rows[-1] + 1)))
+    dense = np.zeros(len(rows))
+    dense[np.searchsorted(rows, groups[within])] = values[within]
+    return dense
+
+
+def abundance(study: Study, grouping: Grouping, unit: Unit = Unit.COUNT) -> Abundance:
+    """Units are worked out for clusters, over all of a sample's calls, and then summed."""
+    if unit in (Unit.RPK, Unit.TPM) and not has_lengths(study):
+        cluster = study.clusters[int(np.argmin(study.lengths))]
+        raise InputError(f"{unit.upper()} needs lengths, and the model has none for {cluster}")
+    columns, left_out = [], 0
+    for entries in study.entries:
+        places, groups = grouping.members(entries)
+        sums = np.bincount(groups, _in_unit(study, entries, unit)[places])
+        present = np.flatnonzero(sums)
+        columns.append((present, sums[present].astype(np.float64)))
+        left_out += int(np.delete(entries["count"], places).sum())
+    return Abundance(grouping, study.samples, columns, unit, left_out)

@@ -56,6 +56,11 @@ def reads_from(
     """Rows of bases that encode the residues from each start on, in any frame and strand."""
     bases = back_translate(rng, windows(residues, starts, length // 3 + 2))
     bases = np.take_along_axis(bases, rng.integers(3, size=(len(starts), 1)) + np.arange(length), 1)
+    return sequenced(rng, bases, error_rate)
+
+
+def sequenced(rng: Generator, bases: Bytes, error_rate: float) -> Bytes:
+    """Change rows of bases in place: substitute some, and turn half to the other strand."""
     if error_rate:
         errors = rng.random(bases.shape) < error_rate
         bases[errors] = (bases[errors] + rng.integers(1, 4, errors.sum())) % 4

@@ -34,6 +34,7 @@ def test_scores_equal_the_reference(tmp_path, k, code):
     model = reference.frequency_model(clusters, k)
     lengths = {cluster: len(members[0]) for cluster, members in clusters.items()}
     reads = list(reads_of(rng, clusters, 150, code))
+    batch = sequences_of([("", read) for read in reads], Molecule.DNA)
     with Database.open(database_of(tmp_path, clusters, k=k)) as database:
         scorer, ids = Model(database).frequencies, sorted(clusters)
         for least_support in (0, 2.5, 6, 11):
@@ -45,8 +46,8 @@ def test_scores_equal_the_reference(tmp_path, k, code):
             ]
             # One read at first looks up its own k-mers; the batches after it load the table.
             found = np.concatenate([
-                scorer.best(queries_of(sequences_of([("", r) for r in part], Molecule.DNA), code), 0, least_support)
-                for part in (reads[:1], reads[1:])
+                scorer.best(queries_of(part, code), 0, least_support)
+                for part in (batch.take(slice(1)), batch.take(slice(1, None)))
             ])  # fmt: skip
             calls = [
                 None if b["cluster"] < 0 else (ids[b["cluster"]], b["score"], b["support"])

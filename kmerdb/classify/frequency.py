@@ -68,7 +68,7 @@ def _tally(clusters: int, longest: int) -> Tally:
     keys, first, slots = (np.empty(size * longest + LANES, np.int32) for size in (1, 1, 4))
     sums, summed = np.zeros((clusters, 2), np.int64), np.empty(clusters + 1, np.int64)
     sieve = np.zeros(SIEVE_SLOTS + 1, np.uint8)
-    return Tally(sums, summed, sieve, keys, first, slots, np.empty(longest, np.int64))
+    return Tally(sums, summed, sieve, keys, first, slots, np.empty(longest, np.int32))
 
 
 class DefaultCuts:

@@ -58,22 +58,31 @@ class Tally(NamedTuple):
     keys: Keys
     first: Keys
     slots: Keys
-    entries: Integers
+    entries: Keys
 
 
 @step
-def _distinct_keys(rule: KeyRule, residues: Bytes, start: int, end: int, tally: Tally) -> int:
-    fill_keys(rule, residues, start, end, tally.keys)
-    find_first_occurrences(tally.keys, 0, end - start, tally.slots, tally.first)
+def _whole_keys(rule: KeyRule, residues: Bytes, start: int, end: int, keys: Keys) -> int:
+    fill_keys(rule, residues, start, end, keys)
     count = 0
-    for at in range(end - start):
-        tally.keys[count] = tally.keys[at]
+    for key in keys[: end - start]:
+        keys[np.uint64(count)] = key
+        count += key >= 0
+    return count
+
+
+@step
+def _drop_repeats(entries: Keys, tally: Tally) -> int:
+    find_first_occurrences(entries, 0, len(entries), tally.slots, tally.first)
+    count = 0
+    for at, entry in enumerate(entries):
+        entries[np.uint64(count)] = entry
         count += tally.first[at] == at
     return count
 
 
 @step
-def _search_keys(index: KmerIndex, keys: Keys, entries: Integers) -> int:
+def _search_keys(index: KmerIndex, keys: Keys, entries: Keys) -> int:
     for at, key in enumerate(keys):
         entries[at] = index.buckets[np.uint64(key >> index.shift)]
     for entry in entries[: len(keys)]:
@@ -90,7 +99,7 @@ def _search_keys(index: KmerIndex, keys: Keys, entries: Integers) -> int:
 
 
 @step
-def find_entries(index: KmerIndex, keys: Keys, entries: Integers) -> int:
+def find_entries(index: KmerIndex, keys: Keys, entries: Keys) -> int:
     """List the entries of those keys that the index has, and return their number."""
     count = len(keys)
     if len(index.keys):
@@ -134,7 +143,7 @@ def _count_in_sieve(postings: Bytes, width: int, mask: int, sieve: Bytes) -> Non
 
 
 @step
-def _sift(index: KmerIndex, entries: Integers, level: int, sieve: Bytes) -> bool:
+def _sift(index: KmerIndex, entries: Keys, level: int, sieve: Bytes) -> bool:
     """Count k-mers by a cluster's low bits, and tell whether any slot reaches a level.
 
     This table fits the fastest cache, and shows for most frames that no cluster can pass.
@@ -167,9 +176,7 @@ def _next_sifted(postings: Bytes, at: int, width: int, mask: int, sieve: Bytes, 
 
 
 @step
-def _add_up(
-    index: KmerIndex, clusters: Clusters, entries: Integers, level: int, tally: Tally
-) -> int:
+def _add_up(index: KmerIndex, clusters: Clusters, entries: Keys, level: int, tally: Tally) -> int:
     """Sum the postings of the clusters that the sieve lets through. Returns their number."""
     never_inline()
     width, bits, mask, count = index.posting_bytes, index.target_bits, _sieve_mask(index), 0
@@ -203,13 +210,14 @@ def _beats(clusters: Clusters, cluster: int, score: float, best: np.void) -> boo
 
 @step
 def _score_frame(
-    index: KmerIndex, clusters: Clusters, tally: Tally, entries: Integers, frame: int,
+    index: KmerIndex, clusters: Clusters, tally: Tally, entries: Keys, frame: int,
     least_support: float, best: np.void,
 ) -> None:  # fmt: skip
     # Each k-mer adds at most 1 to the support.
     level = (1 << min(math.ceil(least_support), 8)) - 1
     if level == 0 or _sift(index, entries, level, tally.sieve):
-        for cluster in tally.summed[: _add_up(index, clusters, entries, level, tally)]:
+        distinct = entries[: _drop_repeats(entries, tally)]
+        for cluster in tally.summed[: _add_up(index, clusters, distinct, level, tally)]:
             score = tally.sums[cluster, 0] / clusters.divisors[cluster]
             support = tally.sums[cluster, 1] / clusters.divisors[cluster]
             tally.sums[cluster, 0] = tally.sums[cluster, 1] = 0
@@ -232,6 +240,6 @@ def score_queries(
         for frame in range(FRAMES):
             start, end = frames.starts[frame], frames.ends[frame]
             if start < end and next_stop(frames.residues, start) == end:
-                keys = tally.keys[: _distinct_keys(rule, frames.residues, start, end, tally)]
+                keys = tally.keys[: _whole_keys(rule, frames.residues, start, end, tally.keys)]
                 entries = tally.entries[: find_entries(index, keys, tally.entries)]
                 _score_frame(index, clusters, tally, entries, frame, least_supports[number], best)

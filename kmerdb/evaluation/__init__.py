@@ -1,0 +1,1 @@
+"""Checks of a database, as the papers made them."""

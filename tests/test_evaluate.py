@@ -31,7 +31,7 @@ def test_all_simulated_checks_with_tables_and_plots(example_db, tmp_path):
     assert len(kmers) == 5 and kmers[0] <= 8000 < kmers[1] < kmers[2]
     assert found["names"][-1] == {"keyword_share": "1", "clusters": 72, "share": 1}
     assert (tmp_path / "roc.tsv").read_text().startswith("method\tlength\tscore\t")
-    assert (tmp_path / "evaluation.html").read_text().count("<figure") == 7
+    assert (tmp_path / "evaluation.html").read_text().count("<img") == 7
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -1,0 +1,209 @@
+"""Stream OrthoXML into families of HOGs, labelled as OMAmer labels them."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple, NoReturn
+from xml.parsers import expat
+
+from kmerdb.errors import InputError
+from kmerdb.formats.files import PathLike, label, open_input, reading
+
+Attributes = dict[str, str]
+_GROUPS = ("orthologGroup", "paralogGroup")
+
+
+class Gene(NamedTuple):
+    """`names` are the ids under which its sequence may be filed, the likeliest first."""
+
+    species: str
+    names: tuple[str, ...]
+
+
+@dataclass(slots=True)
+class Hog:
+    """`label` is what its id adds to its parent's, and `levels` are the taxa that it names."""
+
+    parent: int
+    label: str
+    levels: list[str] = field(default_factory=list)
+    genes: list[Gene] = field(default_factory=list)
+
+
+class Family(NamedTuple):
+    """A top-level group: its id in the file, and its HOGs in preorder."""
+
+    source_id: str
+    hogs: list[Hog]
+
+
+@dataclass
+class OrthoXml:
+    """`taxa` is the file's own taxonomy, as names and parents in preorder.
+
+    `nesting` has, for each taxon or species, the taxa whose groups lie directly around it.
+    """
+
+    origin: str = ""
+    ncbi_ids: dict[str, int | None] = field(default_factory=dict)
+    taxa: tuple[list[str], list[int]] = field(default_factory=lambda: ([], []))
+    nesting: dict[str, dict[str, None]] = field(default_factory=dict)
+    families: list[Family] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class _Group:
+    """An open group. `duplication` is 0 unless it is a paralogGroup."""
+
+    hog: int
+    depth: int
+    outer_level: str
+    level: str = ""
+    duplication: int = 0
+    children: int = 0
+
+
+def read_orthoxml(path: PathLike) -> OrthoXml:
+    reader = _Reader(label(path))
+    with open_input(path) as stream, reading(label(path)):
+        try:
+            # XML allows nothing before its declaration, but editors leave blank lines there.
+            reader.parser.Parse(stream.read(1 << 16).lstrip())
+            reader.parser.ParseFile(stream)
+        except (expat.ExpatError, LookupError, ValueError) as fault:
+            raise InputError(f"{label(path)}: not well-formed XML: {fault}") from None
+    return reader.document
+
+
+def _letters(position: int) -> str:
+    """a to z, then aa, ab and so on."""
+    letters = ""
+    while position >= 0:
+        position, last = divmod(position, 26)
+        letters, position = chr(ord("a") + last) + letters, position - 1
+    return letters
+
+
+class _Reader:
+    def __init__(self, source: str) -> None:
+        self.source, self.document = source, OrthoXml()
+        self.parser = expat.ParserCreate()
+        self.parser.StartElementHandler, self.parser.EndElementHandler = self._start, self._end
+        self.parser.EntityDeclHandler = self._refuse_entity
+        self.parser.SkippedEntityHandler = self._refuse_entity
+        self._tags: list[str] = []
+        self._groups: list[_Group] = []
+        self._open_taxa = [-1]
+        self._genes: dict[str, Gene] = {}
+        self._taxon_names: dict[str, str] = {}
+        self._species = ""
+        self._hogs: list[Hog] = []
+        self._duplications: list[int] = []
+
+    def _refuse(self, cause: str) -> NoReturn:
+        raise InputError(f"{self.source}, line {self.parser.CurrentLineNumber}: {cause}")
+
+    def _refuse_entity(self, name: str, *_: object) -> None:
+        self._refuse(f"it has the entity {name}, and entities are never expanded")
+
+    def _required(self, attributes: Attributes, name: str) -> str:
+        value = " ".join(attributes.get(name, "").split())
+        return value or self._refuse(f"<{self._tags[-1]}> has no {name}")
+
+    def _start(self, tag: str, attributes: Attributes) -> None:
+        tag, outer = tag.rpartition(":")[2], self._tags[-1] if self._tags else ""
+        self._tags.append(tag)
+        if outer in _GROUPS and self._groups:
+            self._start_in_group(tag, attributes)
+        elif outer == "genes" and tag == "gene":
+            self._add_gene(attributes)
+        elif outer == "groups" and tag in _GROUPS:
+            self._hogs, self._duplications = [Hog(-1, "")], []
+            self.document.families.append(Family(attributes.get("id", ""), self._hogs))
+            self._open_group(tag, attributes, _Group(0, 0, ""))
+        elif tag == "species":
+            self._add_species(attributes)
+        elif tag == "taxon":
+            self._add_taxon(attributes)
+        elif not outer:
+            if tag.lower() != "orthoxml":
+                self._refuse(f"not OrthoXML: the root element is <{tag}>, not <orthoXML>")
+            self.document.origin = " ".join(
+                attributes.get(name, "") for name in ("origin", "originVersion")
+            ).strip()
+
+    def _end(self, _: str) -> None:
+        tag = self._tags.pop()
+        if tag in _GROUPS and self._groups:
+            self._groups.pop()
+        elif tag == "taxon":
+            self._open_taxa.pop()
+
+    def _add_species(self, attributes: Attributes) -> None:
+        self._species = self._required(attributes, "name")
+        ncbi_id = attributes.get("NCBITaxId", "")
+        is_given = ncbi_id.isdecimal() and len(ncbi_id) < 12 and int(ncbi_id) > 0
+        self.document.ncbi_ids[self._species] = int(ncbi_id) if is_given else None
+        if "taxonId" in attributes:
+            self._taxon_names[attributes["taxonId"]] = self._species
+
+    def _add_gene(self, attributes: Attributes) -> None:
+        number = self._required(attributes, "id")
+        if number in self._genes:
+            self._refuse(f"two genes have the id {number}")
+        given = (attributes.get(kind, "").split() for kind in ("protId", "geneId", "transcriptId"))
+        names = tuple(words[0] for words in given if words)
+        self._genes[number] = Gene(self._species, names or (number,))
+
+    def _add_taxon(self, attributes: Attributes) -> None:
+        names, parents = self.document.taxa
+        name = " ".join(attributes.get("name", "").split())
+        names.append(self._taxon_names.setdefault(self._required(attributes, "id"), name))
+        parents.append(self._open_taxa[-1])
+        self._open_taxa.append(len(names) - 1)
+
+    def _start_in_group(self, tag: str, attributes: Attributes) -> None:
+        group = self._groups[-1]
+        if tag == "paralogGroup" and group.duplication:
+            # Duplications with no speciation between them are one event.
+            self._groups.append(group)
+        elif tag == "geneRef":
+            number = self._required(attributes, "id")
+            gene = self._genes.get(number) or self._refuse(f"no species has the gene {number}")
+            self._hogs[self._hog_of_child(group)].genes.append(gene)
+            self._nest(gene.species, group.level or group.outer_level)
+        elif tag in _GROUPS:
+            inner = _Group(self._hog_of_child(group), group.depth, group.level or group.outer_level)
+            self._open_group(tag, attributes, inner)
+        elif group.duplication:
+            # OMAmer spends a letter on any child of a paralogGroup.
+            group.children += 1
+        elif tag == "property" and attributes.get("name") == "TaxRange":
+            self._name_level(group, " ".join(attributes.get("value", "").split()))
+
+    def _hog_of_child(self, group: _Group) -> int:
+        if not group.duplication:
+            return group.hog
+        self._hogs.append(Hog(group.hog, f".{group.duplication}{_letters(group.children)}"))
+        group.children += 1
+        return len(self._hogs) - 1
+
+    def _open_group(self, tag: str, attributes: Attributes, group: _Group) -> None:
+        self._groups.append(group)
+        if tag == "orthologGroup":
+            self._name_level(group, self._taxon_names.get(attributes.get("taxonId", ""), ""))
+            return
+        # Duplications are counted through the whole family, at each depth.
+        if len(self._duplications) == group.depth:
+            self._duplications.append(0)
+        self._duplications[group.depth] += 1
+        group.duplication, group.depth = self._duplications[group.depth], group.depth + 1
+
+    def _name_level(self, group: _Group, level: str) -> None:
+        if level and level != group.level:
+            group.level = level
+            self._hogs[group.hog].levels.append(level)
+            self._nest(level, group.outer_level)
+
+    def _nest(self, inner: str, outer: str) -> None:
+        around = self.document.nesting.setdefault(inner, {})
+        if outer and outer != inner:
+            around[outer] = None

@@ -1,0 +1,1 @@
+"""Hierarchical orthologous groups: from OrthoXML or OMAmer to a database."""

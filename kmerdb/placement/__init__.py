@@ -1,0 +1,1 @@
+"""Place proteins and reads in families and subfamilies."""

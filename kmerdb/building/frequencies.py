@@ -1,5 +1,7 @@
 """Count k-mers by cluster, and write them as the frequency table."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from kmerdb.alphabet import Integers, Pattern
@@ -18,7 +20,7 @@ def cluster_bits(database: Database) -> int:
     return max((database.row_count("cluster") - 1).bit_length(), 1)
 
 
-def _counted(targets: Targets, rule: KeyRule, bits: int, block: Block) -> tuple[Keys, Integers]:
+def counted(targets: Targets, rule: KeyRule, bits: int, block: Block) -> tuple[Keys, Integers]:
     keys = keys_between(rule, targets.residues, block.start, block.stop)
     counts = np.bincount(first_in_groups(keys, block.cluster_bounds) + 1, minlength=len(keys) + 1)[
         1:
@@ -37,27 +39,40 @@ def _rows(postings: Bin, width: int) -> KmerRows:
     return KmerRows(postings.keys[starts], sizes, pack(postings.values, width))
 
 
+def posting_width(highest: int, bits: int) -> int:
+    """The bytes that hold every posting up to `highest`."""
+    width = (max(highest.bit_length(), bits + 1) + 7) // 8
+    if width > MAX_POSTING_BYTES:
+        raise InputError("a k-mer is too frequent in one cluster to be stored")
+    return width
+
+
+def replace_rows(
+    database: Database, pattern: Pattern, parts: Iterable[KmerRows], width: int,
+    frequency_scale: int | None,
+) -> None:  # fmt: skip
+    database.rows("DELETE FROM kmer; DELETE FROM counter")
+    kmers = size = 0
+    for rows in parts:
+        write_kmer_rows(database, pattern, rows, width)
+        kmers, size = kmers + len(rows.keys), size + len(rows.packed)
+    rebuildable, bits = frequency_scale is None, cluster_bits(database)
+    entry = KmerTable(
+        TABLE, pattern, rebuildable, kmers, size // width, width, bits, frequency_scale
+    )
+    write_entry(database, entry)
+
+
 def write_sorted_postings(
     database: Database, pattern: Pattern, sorter: PostingSorter, threads: int | None,
     progress: Progress, frequency_scale: int | None = None,
 ) -> None:  # fmt: skip
     """Replace the frequency table. With a scale, values are frequencies that cannot be rebuilt."""
-    bits = cluster_bits(database)
-    width = (max(sorter.highest_value.bit_length(), bits + 1) + 7) // 8
-    if width > MAX_POSTING_BYTES:
-        raise InputError("a k-mer is too frequent in one cluster to be stored")
-    database.rows("DELETE FROM kmer; DELETE FROM counter")
-    kmers = size = 0
-    for rows in sorter.map_bins(
+    width = posting_width(sorter.highest_value, cluster_bits(database))
+    parts = sorter.map_bins(
         lambda postings: _rows(postings, width), threads, progress, "Writing k-mers"
-    ):
-        write_kmer_rows(database, pattern, rows, width)
-        kmers, size = kmers + len(rows.keys), size + len(rows.packed)
-    rebuildable = frequency_scale is None
-    entry = KmerTable(
-        TABLE, pattern, rebuildable, kmers, size // width, width, bits, frequency_scale
     )
-    write_entry(database, entry)
+    replace_rows(database, pattern, parts, width, frequency_scale)
 
 
 def write_frequencies(
@@ -68,7 +83,7 @@ def write_frequencies(
     with PostingSorter(pattern, database.folder) as sorter:
         sorter.fill(
             targets,
-            lambda block: _counted(targets, rule, bits, block),
+            lambda block: counted(targets, rule, bits, block),
             threads,
             progress,
             "Counting k-mers",

@@ -33,7 +33,7 @@ def seed_pattern(targets: Targets) -> Pattern:
     raise InputError(f"one database holds at most {max(_SHAPE_UP_TO):,} residues")
 
 
-def _postings(targets: Targets, rules: SeedRules, block: Block) -> tuple[Keys, Integers]:
+def seed_postings(targets: Targets, rules: SeedRules, block: Block) -> tuple[Keys, Integers]:
     """A seed is posted once for each cluster, so that similar members cost little."""
     size = block.stop - block.start
     described = Described(*np.empty((2, PADDING + size + LANES), np.int32))
@@ -71,7 +71,7 @@ def seed_rows(
     with PostingSorter(pattern, folder, KEYS_PER_ROW) as sorter:
         sorter.fill(
             targets,
-            lambda block: _postings(targets, rules, block),
+            lambda block: seed_postings(targets, rules, block),
             threads,
             progress,
             "Finding seeds",

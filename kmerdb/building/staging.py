@@ -31,6 +31,11 @@ SET description = coalesce(min(nullif(description, ''), nullif(excluded.descript
                            max(description, excluded.description))
 WHERE sequence = excluded.sequence
 """
+# Stored proteins are held to the same rule as those that came earlier in the input.
+_STAGE_STORED = """
+INSERT OR IGNORE INTO staged_protein SELECT id, description, sequence FROM main.protein
+WHERE id IN (SELECT value FROM json_each(?))
+"""
 _WRITE_TABLES = """
 INSERT INTO protein
 SELECT member.rowid - 1, id, cluster, description, sequence
@@ -49,6 +54,7 @@ class Stage:
     def __init__(self, database: Database) -> None:
         self.database = database
         self.file_names: list[str] = []
+        self._is_growing = database.row_count("protein") > 0
         database.rows(_TABLES)
 
     def add_files(self, paths: Iterable[PathLike], progress: Progress = silent) -> None:
@@ -65,6 +71,8 @@ class Stage:
         descriptions = map(str.strip, map(str.removeprefix, batch.headers.tolist(), ids))
         proteins = list(zip(ids, descriptions, sequences, strict=True))
         with self.database.using() as connection:
+            if self._is_growing:
+                connection.execute(_STAGE_STORED, (json.dumps(ids),))
             before = connection.total_changes()
             connection.executemany(_ADD_PROTEIN, proteins)
             if connection.total_changes() - before != len(proteins):

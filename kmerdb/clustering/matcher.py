@@ -46,6 +46,8 @@ def _sketch_for(residues: int) -> Sketch:
 
 
 class Matcher:
+    """The first protein of each of the pool's clusters may be joined."""
+
     def __init__(
         self, pool: Targets, identity: float, coverage: float, threads: int | None,
         progress: Progress,
@@ -53,7 +55,8 @@ class Matcher:
         self._pool, self._threads, self._progress = pool, threads, progress
         shape, share, least = next(row for at, row in _SEEDS_FROM.items() if identity >= at)
         # A bucket is a key's last digits, as many as leave a few seeds in each.
-        digits = len(str(int(pool.residue_count * share / 2)))
+        residues = np.diff(pool.starts)[np.diff(pool.clusters, prepend=-1) != 0].sum()
+        digits = len(str(int(residues * share / 2)))
         buckets = Pattern(
             "1" * min(max(digits, _BUCKET_DIGITS[0]), _BUCKET_DIGITS[-1]), SEED_CLASSES
         )

@@ -1,9 +1,10 @@
 """The two steps: greedy clustering, then recruitment to its representatives."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kmerdb.clustering.matcher import Matcher
 from kmerdb.clustering.settings import Clustering
@@ -37,7 +38,7 @@ class Distinct:
         self.ids = np.array(self._all_ids, object)[kept]
         self.targets = _targets_of([sequences[number] for number in kept.tolist()])
 
-    def by_id(self, values: np.ndarray) -> dict[str, str]:
+    def by_id(self, values: NDArray[Any]) -> dict[str, Any]:
         """From a value for each distinct sequence."""
         return dict(zip(self._all_ids, values[self._ranks].tolist(), strict=True))
 
@@ -63,17 +64,17 @@ def cluster_greedily(
 
 
 def recruit(
-    proteins: Proteins, representatives: Targets, names: Sequence[str], clustering: Clustering,
-    threads: int | None = None, progress: Progress = silent,
-) -> dict[str, str]:  # fmt: skip
-    """For the proteins that are close enough to a representative, its entry in `names`."""
-    if not proteins or not names:
+    proteins: Proteins, clusters: Targets, clustering: Clustering, threads: int | None = None,
+    progress: Progress = silent,
+) -> dict[str, int]:  # fmt: skip
+    """For each protein that is close enough to a cluster's first protein, the cluster's number."""
+    if not proteins or not len(clusters.clusters):
         return {}
     distinct, identity = Distinct(proteins), clustering.identity_to_recruit
-    matcher = Matcher(representatives, identity, clustering.coverage, threads, progress)
+    matcher = Matcher(clusters, identity, clustering.coverage, threads, progress)
     choices = matcher.recruit(distinct.targets)
-    found = distinct.by_id(np.where(choices == ALONE, "", np.array(names, object)[choices]))
-    return {protein: name for protein, name in found.items() if name}
+    found = distinct.by_id(np.where(choices == ALONE, ALONE, clusters.clusters[choices]))
+    return {protein: number for protein, number in found.items() if number != ALONE}
 
 
 def without(proteins: Proteins, ids: Mapping[str, str]) -> dict[str, str]:
@@ -94,7 +95,8 @@ def cluster(
     representative_of |= {m: of_sequence[s] for m, s in second.items() if s in of_sequence}
     representatives = _targets_of([first[name] for name in names])
     rest = without(second, representative_of)
-    representative_of |= recruit(rest, representatives, names, clustering, threads, progress)
+    found = recruit(rest, representatives, clustering, threads, progress)
+    representative_of |= {protein: names[number] for protein, number in found.items()}
     rest = without(rest, representative_of)
     if clustering.leave_out is not None:
         return Grouping(representative_of, sorted(rest))

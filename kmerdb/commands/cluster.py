@@ -1,8 +1,5 @@
 """`kmerdb cluster`."""
 
-from pathlib import Path
-from typing import Annotated
-
 import typer
 
 from kmerdb.clustering.settings import DEFAULT, Clustering
@@ -18,9 +15,7 @@ app = typer.Typer()
     epilog="Example: kmerdb cluster core.faa --recruit more/*.faa.gz -o clusters.tsv",
 )
 def cluster(
-    proteins: Annotated[
-        list[Path], typer.Argument(metavar="FASTA...", help="Protein files; - for standard input.")
-    ],
+    proteins: cluster_options.ProteinFiles,
     output: options.Output = None,
     identity: cluster_options.Identity = DEFAULT.identity,
     coverage: cluster_options.Coverage = DEFAULT.coverage,

@@ -9,14 +9,18 @@ from kmerdb.clustering.settings import DEFAULT, RECRUIT_IDENTITY, Clustering
 from kmerdb.errors import InputError
 
 _PANEL = "Clustering"
+COVERAGE = "Lowest share of a member in the alignment."
 
+ProteinFiles = Annotated[
+    list[Path], typer.Argument(metavar="FASTA...", help="Protein files; - for standard input.")
+]
 Identity = Annotated[
     float,
     typer.Option(help="Lowest identity of a member to its representative.", rich_help_panel=_PANEL),
 ]
 Coverage = Annotated[
     float,
-    typer.Option(help="Lowest share of a member in the alignment.", rich_help_panel=_PANEL),
+    typer.Option(help=COVERAGE, rich_help_panel=_PANEL),
 ]
 Recruit = Annotated[
     list[Path] | None,

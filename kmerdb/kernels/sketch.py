@@ -63,11 +63,13 @@ def have_one_key(posting: int, other: int) -> bool:
 def sketch_proteins(
     sampling: Sampling, proteins: Targets, first: int, end: int, sketch: Sketch
 ) -> int:
-    """Sample the proteins from `first` to `end`, and return the number of seeds."""
+    """Sample the representatives among the proteins from `first` to `end`. Returns the count."""
     keys, postings, count = sketch.buckets, sketch.postings, 0
     for protein in range(first, end):
-        start, length = proteins.starts[protein], proteins.starts[protein + 1] - 1
-        length -= start
+        if protein > first and proteins.clusters[protein] == proteins.clusters[protein - 1]:
+            continue
+        start = proteins.starts[protein]
+        length = proteins.starts[protein + 1] - 1 - start
         below, base = max(sampling.share, (sampling.least << DRAW_BITS) // max(length, 1)), count
         for offset in range(0, length, LANES):
             store(keys, base + offset, keys_at(sampling.rule, proteins.residues, start + offset))

@@ -1,0 +1,138 @@
+"""Add proteins to a database: each joins a cluster, or founds one."""
+
+import json
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from kmerdb.building.staging import Stage
+from kmerdb.clustering.outputs import check_paths, listing
+from kmerdb.clustering.settings import DEFAULT, Clustering
+from kmerdb.clustering.steps import Proteins, cluster_greedily, recruit, without
+from kmerdb.errors import DatabaseError
+from kmerdb.formats.files import PathLike
+from kmerdb.growing.revise import editing, load_layout, revising
+from kmerdb.growing.rows import LISTED, listed
+from kmerdb.progress import Progress, silent
+from kmerdb.storage.database import Database
+from kmerdb.storage.proteins import load_texts
+
+
+class Added(NamedTuple):
+    """Counts of proteins, and of the clusters that `founding` make up."""
+
+    joined: int
+    founding: int
+    new_clusters: int
+    known: int
+    left_out: int
+
+
+def add(
+    path: PathLike, proteins: Sequence[PathLike], *, identity: float | None = None,
+    coverage: float | None = None, recruit_identity: float | None = None,
+    leave_out: PathLike | None = None, threads: int | None = None, progress: Progress = silent,
+) -> Added:  # fmt: skip
+    """Settings that are not given are those that the file was clustered with, or the defaults."""
+    check_paths(proteins, path, leave_out)
+    with Database.open(path) as database:
+        _require_sequences(database)
+        recorded = _recorded_settings(database)
+    clustering = Clustering(
+        recorded.get("identity", DEFAULT.identity) if identity is None else identity,
+        recorded.get("coverage", DEFAULT.coverage) if coverage is None else coverage,
+        tuple(proteins),
+        recorded.get("recruit_identity")
+        if recruit_identity is None and identity is None
+        else recruit_identity,
+        leave_out,
+    )
+    with listing(leave_out) as left_out, editing(path, threads) as database:
+        return _add_to(database, clustering, left_out, threads, progress)
+
+
+def _require_sequences(database: Database) -> None:
+    database.require_whole()
+    if not database.value("SELECT EXISTS (SELECT 1 FROM protein WHERE sequence IS NOT NULL)"):
+        raise DatabaseError(
+            f"{database.name} was imported without sequences, so new proteins have nothing to be "
+            "compared with. Import it with its sequences, or build a database from FASTA files"
+        )
+
+
+def _recorded_settings(database: Database) -> dict[str, float]:
+    return dict(
+        database.rows(
+            """SELECT key, CAST(value AS REAL) FROM provenance
+               WHERE key IN ('identity', 'coverage', 'recruit_identity')"""
+        )
+    )
+
+
+def _add_to(
+    database: Database, clustering: Clustering, left_out: list[str], threads: int | None,
+    progress: Progress,
+) -> Added:  # fmt: skip
+    stage = Stage(database)
+    stage.add_files(clustering.recruit, progress)
+    staged = stage.sequences()
+    known = dict(
+        database.rows(f"SELECT id, cluster FROM protein WHERE id IN {LISTED}", listed(staged))
+    )
+    new, before = without(staged, known), load_layout(database)
+    joined = _copies_of_stored(database, new)
+    cluster_ids = load_texts(database, "cluster", "id")
+    found = recruit(without(new, joined), before.targets, clustering, threads, progress)
+    joined |= zip(found, cluster_ids.take(np.array([*found.values()], int)).tolist(), strict=True)
+    rest = without(new, joined)
+    if clustering.leave_out is not None:
+        left_out += sorted(rest)
+        rest = {}
+    representative_of = cluster_greedily(rest, clustering, threads, progress)
+    cluster_of = _free_cluster_ids(database, {*representative_of.values()})
+    with revising(database, before, threads, progress) as revision:
+        revision.insert(
+            joined | {member: cluster_of[first] for member, first in representative_of.items()},
+            {cluster: first for first, cluster in cluster_of.items()},
+        )
+    _record_files(database, stage.file_names)
+    return Added(len(joined), len(rest), len(cluster_of), len(known), len(left_out))
+
+
+def _copies_of_stored(database: Database, proteins: Proteins) -> dict[str, str]:
+    """The cluster of each protein whose very sequence the file has, under another id."""
+    cluster_of = dict(
+        database.rows(
+            """SELECT sequence, min(cluster) FROM protein
+               WHERE sequence IN (SELECT sequence FROM staged_protein) GROUP BY sequence"""
+        )
+    )
+    return {
+        name: cluster_of[letters] for name, letters in proteins.items() if letters in cluster_of
+    }
+
+
+def _free_cluster_ids(database: Database, representatives: Collection[str]) -> dict[str, str]:
+    """A cluster that lost its representative keeps that id, so a new one may need a suffix."""
+
+    def is_taken(name: str) -> bool:
+        return bool(database.rows("SELECT 1 FROM cluster WHERE id = ?", name))
+
+    ids = {name: name for name in sorted(representatives)}
+    for (name,) in database.rows(f"SELECT id FROM cluster WHERE id IN {LISTED}", listed(ids)):
+        number = 2
+        while f"{name}_{number}" in ids or is_taken(f"{name}_{number}"):
+            number += 1
+        ids[name] = f"{name}_{number}"
+    return ids
+
+
+def _record_files(database: Database, names: list[str]) -> None:
+    earlier = database.rows(
+        """SELECT CAST(file.value AS TEXT)
+           FROM provenance CROSS JOIN json_each(provenance.value) AS file
+           WHERE provenance.key = 'protein_files' AND json_valid(provenance.value)"""
+    )
+    files = dict.fromkeys([*(name for (name,) in earlier), *names])
+    database.record(protein_files=json.dumps(list(files)))

@@ -1,0 +1,86 @@
+"""How a model differs from the one that its k-mer tables were written for."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from kmerdb.alphabet import PADDING, Bytes, Integers
+from kmerdb.building.sorter import Block
+from kmerdb.growing.rows import Renumbering
+from kmerdb.kernels.kmers import Keys
+from kmerdb.kernels.merge import GONE, Fresh
+from kmerdb.targets import Targets
+
+Flags = NDArray[np.bool_]
+# New postings are sorted in memory. Past these limits it is better to write a table anew.
+_MOST_FRESH_RESIDUES, _MOST_FRESH_SHARE = 1 << 25, 0.4
+
+
+class Layout(NamedTuple):
+    """Cluster c has the proteins from firsts[c], and the positions from starts[c], to the next."""
+
+    targets: Targets
+    firsts: Integers
+    starts: Integers
+
+    @classmethod
+    def of(cls, targets: Targets, clusters: int) -> "Layout":
+        firsts = np.append(0, np.cumsum(np.bincount(targets.clusters, minlength=clusters)))
+        return cls(targets, firsts, targets.starts[firsts])
+
+    def surroundings(self, clusters: Integers) -> Iterator[Bytes]:
+        """A row for each cluster of the residues before it; then of those after it."""
+        windows = sliding_window_view(self.targets.residues, PADDING)
+        yield windows[self.starts[clusters] - PADDING]
+        yield windows[self.starts[clusters + 1]]
+
+
+class Change(NamedTuple):
+    before: Layout
+    after: Layout
+    renumbering: Renumbering
+
+    def in_new_surroundings(self) -> Flags:
+        """Seeds and their flanks reach past a cluster's ends, so its neighbours matter too."""
+        old_numbers, differs = self.renumbering.old_numbers, self.renumbering.is_changed.copy()
+        kept = np.flatnonzero(~differs)
+        for old, new in zip(
+            self.before.surroundings(old_numbers[kept]), self.after.surroundings(kept), strict=True
+        ):
+            differs[kept] |= (old.view(np.int64) != new.view(np.int64)).any(axis=1)
+        return differs
+
+    def is_small(self, is_fresh: Flags) -> bool:
+        residues = np.diff(self.after.starts)[is_fresh].sum()
+        most = min(_MOST_FRESH_RESIDUES, _MOST_FRESH_SHARE * self.after.starts[-1])
+        return bool(residues <= most)
+
+    def new_numbers(self, is_fresh: Flags) -> NDArray[np.int32]:
+        """By old number; GONE for a cluster whose stored postings are of no more use."""
+        numbers = np.full(len(self.before.firsts) - 1, GONE, np.int32)
+        kept = np.flatnonzero(~is_fresh)
+        numbers[self.renumbering.old_numbers[kept]] = kept
+        return numbers
+
+    def fresh_postings(
+        self, is_fresh: Flags, postings_of: Callable[[Block], tuple[Keys, Integers]]
+    ) -> Fresh:
+        _, firsts, starts = self.after
+        runs = np.flatnonzero(np.diff(is_fresh, prepend=False, append=False)).reshape(-1, 2)
+        found = [
+            postings_of(Block(firsts[a], firsts[b], int(starts[a]), starts[a : b + 1] - starts[a]))
+            for a, b in runs.tolist()
+        ]
+        keys = np.concatenate([np.empty(0, np.int32), *(keys for keys, _ in found)])
+        values = np.concatenate([np.empty(0, np.int64), *(values for _, values in found)])
+        # With its place in the low bits, a key sorts stably in numpy's fastest sort.
+        order = np.sort(keys.astype(np.int64) << 32 | np.arange(len(keys)))
+        return Fresh((order >> 32).astype(np.int32), values[order & 0xFFFFFFFF])
+
+
+def between(fresh: Fresh, lowest: int, end: int) -> Fresh:
+    first, last = np.searchsorted(fresh.keys, np.array([lowest, end], np.int32))
+    return Fresh(fresh.keys[first:last], fresh.values[first:last])

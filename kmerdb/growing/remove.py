@@ -1,0 +1,75 @@
+"""Remove the proteins, clusters or genomes that a user names."""
+
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from kmerdb.errors import InputError
+from kmerdb.formats.files import PathLike, label
+from kmerdb.formats.sheets import read_rows
+from kmerdb.growing.drop import drop
+from kmerdb.growing.revise import editing
+from kmerdb.growing.rows import LISTED, listed
+from kmerdb.progress import Progress, silent
+from kmerdb.storage.database import Database
+
+_HEADERS = {"id", "protein", "protein_id", "protein id", "member", "accession"}
+
+
+class Removed(NamedTuple):
+    proteins: int
+    clusters: int
+
+
+def read_ids(path: PathLike) -> Iterator[str]:
+    """A list with one protein id on each line."""
+    for count, (number, cells) in enumerate(read_rows(path)):
+        if len(cells) != 1:
+            raise InputError(
+                f"{label(path)}, line {number}: expected one id, but found {len(cells)} columns"
+            )
+        if count or cells[0].lower() not in _HEADERS:
+            yield cells[0]
+
+
+def remove(
+    path: PathLike, proteins: Collection[str] = (), *, clusters: Collection[str] = (),
+    genomes: Collection[str] = (), threads: int | None = None, progress: Progress = silent,
+) -> Removed:  # fmt: skip
+    """A genome takes with it the proteins that no other genome has."""
+    if not (proteins or clusters or genomes):
+        raise InputError("name the proteins, clusters or genomes to remove")
+    with Database.open(path) as database:
+        database.require_whole()
+        require_known(database, "protein", proteins, "SELECT id FROM protein")
+        require_known(database, "cluster", clusters, "SELECT id FROM cluster")
+        require_known(database, "genome", genomes, "SELECT genome FROM protein_origin")
+    with editing(path, threads) as database:
+        before = database.row_count("protein"), database.row_count("cluster")
+        gone = {*proteins, *_forget_genomes(database, genomes)}
+        drop(database, proteins=gone, clusters=clusters, threads=threads, progress=progress)
+        return Removed(
+            before[0] - database.row_count("protein"), before[1] - database.row_count("cluster")
+        )
+
+
+def require_known(database: Database, kind: str, names: Collection[str], known: str) -> None:
+    unknown = database.rows(
+        f"SELECT DISTINCT value FROM json_each(?) WHERE value NOT IN ({known})", listed(names)
+    )
+    if unknown:
+        others = f" (and {len(unknown) - 1:,} more)" if len(unknown) > 1 else ""
+        raise InputError(f"{database.name} has no {kind} {unknown[0][0]}{others}")
+
+
+def _forget_genomes(database: Database, genomes: Collection[str]) -> list[str]:
+    """Returns the proteins that are left without an origin."""
+    if not genomes:
+        return []
+    theirs = database.rows(
+        f"DELETE FROM protein_origin WHERE genome IN {LISTED} RETURNING protein", listed(genomes)
+    )
+    alone = database.rows(
+        "SELECT value FROM json_each(?) WHERE value NOT IN (SELECT protein FROM protein_origin)",
+        listed(name for (name,) in theirs),
+    )
+    return [name for (name,) in alone]

@@ -17,6 +17,7 @@ from kmerdb.explore.search import search
 from kmerdb.explore.sections import Answer, Rows, Section
 from kmerdb.explore.summary import summarise
 from kmerdb.explore.tables import Loaded, Upload
+from kmerdb.formats.pairing import Pairing
 from kmerdb.storage.database import Database
 from kmerdb.vocabulary import BACTERIAL_CODE, DEFAULT_EVALUE, Method, Molecule
 
@@ -27,11 +28,13 @@ if TYPE_CHECKING:
     from kmerdb.classify.classifier import Classifier
     from kmerdb.classify.model import Model
     from kmerdb.explore.results import Results
+    from kmerdb.formats.fragments import Fragments
+    from kmerdb.formats.tables import Table
 
 PathLike = str | os.PathLike[str]
 OneSequence: TypeAlias = "str | bytes | Seq | SeqRecord"
 ManySequences: TypeAlias = (
-    "OneSequence | os.PathLike[str] | Mapping[str, OneSequence]"
+    "OneSequence | os.PathLike[str] | Sequence[os.PathLike[str]] | Mapping[str, OneSequence]"
     "| Iterable[OneSequence | tuple[str, OneSequence]]"
 )
 Parameters = Mapping[str, Any] | Sequence[Any]
@@ -82,12 +85,13 @@ class Kmerdb:
         sensitive: bool = False,
         genetic_code: int = BACTERIAL_CODE,
         molecule: str | None = None,
+        pairing: str = Pairing.AUTO,
         unassigned: bool = True,
     ) -> "Results":
         """Assign reads or proteins to clusters, lazily. The options are the command's.
 
         `sequences` is a string, a Biopython Seq or SeqRecord; an iterable of those or of
-        (id, sequence) pairs; a dict or pandas Series by id; or the Path of a FASTA or FASTQ file.
+        (id, sequence) pairs; a dict or pandas Series by id; or Paths of FASTA or FASTQ files.
         A sequence without a call has a row whose cluster is None, unless `unassigned` is false.
         """
         settings = Settings(_choice(Method, method), min_score, evalue, sensitive, genetic_code)
@@ -96,12 +100,41 @@ class Kmerdb:
             self.model.part("all seeds", lambda _: self.model.searcher.seeds.fetch())
         elif self._preload:
             self.model.frequencies.load_whole()
-        classify = classifier.classify
-        return self._results(
-            lambda batch: classify(batch).table if unassigned else classify(batch).assigned(),
-            sequences,
-            _choice(Molecule, molecule),
-        )
+        from kmerdb.explore.inputs import fragments_from
+        from kmerdb.explore.results import Results
+
+        def analyse(batch: "Fragments") -> "Table":
+            calls = classifier.classify(batch.named, batch.mates)
+            return calls.table if unassigned else calls.assigned()
+
+        how = _choice(Molecule, molecule), _choice(Pairing, pairing) or Pairing.AUTO
+        return Results(analyse, fragments_from(sequences, *how), self.database.threads)
+
+    def explain(
+        self,
+        sequence: ManySequences,
+        *,
+        name: str | None = None,
+        gene: int | None = None,
+        method: str | None = None,
+        min_score: float | None = None,
+        evalue: float = DEFAULT_EVALUE,
+        sensitive: bool = False,
+        genetic_code: int = BACTERIAL_CODE,
+        molecule: str | None = None,
+    ) -> Answer:
+        """Why a sequence gets its call, or none: frames, k-mers, rivals, alignment and HOGs.
+
+        Of several sequences, that with the id `name` is explained, or the first. Of the calls
+        on long DNA, that with the number `gene` (from 1) is, or the best.
+        """
+        settings = Settings(_choice(Method, method), min_score, evalue, sensitive, genetic_code)
+        classifier = self._classifier(settings)
+        from kmerdb.explain.explanation import Explanation
+        from kmerdb.explore.inputs import one_of
+
+        batch = one_of(sequence, name, _choice(Molecule, molecule))
+        return Answer(Explanation(classifier, batch, gene).sections())
 
     def _classifier(self, settings: Settings) -> "Classifier":
         def make(_: Database) -> "Classifier":
@@ -112,17 +145,15 @@ class Kmerdb:
 
         return self.model.part(repr(settings), make)
 
-    def _results(
-        self, analyse: Any, sequences: ManySequences, molecule: Molecule | None, missing: str = "NA"
-    ) -> "Results":
-        from kmerdb.explore.inputs import batches_of
-        from kmerdb.explore.results import Results
-
-        return Results(analyse, batches_of(sequences, molecule), self.database.threads, missing)
-
     def info(self) -> Answer:
         """Contents, parameters, provenance, sizes by table, and distributions."""
         return Answer(summarise(self.database))
+
+    def report(self, output: PathLike | None) -> None:
+        """Write one HTML page with plots, to a file or to standard output."""
+        from kmerdb.explore.report import report_database
+
+        report_database(self.database, output)
 
     def show(self, name: str, kind: str | None = None, *, limit: int | None = None) -> Answer:
         """Whatever has this id: a cluster, else a HOG, a protein or a k-mer.

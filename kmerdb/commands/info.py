@@ -17,7 +17,7 @@ from kmerdb.commands.printing import (
     write_text,
 )
 from kmerdb.commands.terminal import printable
-from kmerdb.errors import InputError
+from kmerdb.errors import InputError, KmerdbError
 
 app = typer.Typer()
 
@@ -36,6 +36,16 @@ def _rows_wanted(limit: int | None, form: Format | None, output: Path | None) ->
     if limit is None and chosen_format(form, output) is Format.TABLE:
         return _ROWS_FOR_PEOPLE
     return limit or None
+
+
+def _complete_id(context: typer.Context, incomplete: str) -> list[str]:
+    from kmerdb.explore.suggestions import ids_starting
+
+    try:
+        with kmerdb.open(Path(context.params.get("path") or "").expanduser()) as db:
+            return ids_starting(db.database, incomplete)
+    except KmerdbError:
+        return []
 
 
 def open_for_output(path: Path, output: Path | None, *inputs: Path) -> "kmerdb.Kmerdb":
@@ -66,6 +76,7 @@ def show(
         list[str],
         typer.Argument(
             metavar="[KIND] ID",
+            autocompletion=_complete_id,
             help="An id or a k-mer. Where an id has several meanings, "
             "put cluster, protein, hog or kmer before it.",
         ),

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from kmerdb.errors import InputError
+from kmerdb.formats.sheets import NO_VALUE
 
 # Leading zeros, or more digits than a double holds, mark an id.
 _INTEGER = r"[+-]?(?:0|[1-9][0-9]{0,17})"
@@ -14,7 +15,9 @@ _ALL_INTEGERS, _ALL_REALS, _ALL_NUMERIC = (
 )
 _LOCAL_MARK = re.compile(r"[, \xa0\u202f']")
 _GUARDED = re.compile(r"""'[=+\-@"]""")
-_NO_VALUE = frozenset(("", "NA", "N/A", "#N/A", "NaN", "nan", "NULL"))
+# The rest of NO_VALUE, such as - and none, is missing only among numbers.
+_NEVER_A_VALUE = frozenset(("", "NA", "N/A", "#N/A", "NaN", "NULL"))
+_NO_NUMBER = {spell(text) for text in NO_VALUE for spell in (str.lower, str.upper, str.title)}
 # An id stays text even where it looks like a number.
 _ID_COLUMNS = {
     "cluster", "protein", "query", "qseqid", "hog", "hogid", "sample", "runner_up", "name", "id",
@@ -39,12 +42,14 @@ class Column:
         self._may_be_numeric = not is_text and name.lower() not in _ID_COLUMNS
         self._kind: type = int if self._may_be_numeric else str
         self._local_number: tuple[int, str] | None = None
+        self._has_values = False
 
     def read(self, cells: Sequence[str], lines: Sequence[int]) -> Sequence[str | None]:
         """Without kmerdb's apostrophes before would-be formulas, and with None for no value."""
         distinct = set(cells)
-        changes: dict[str, str | None] = dict.fromkeys(distinct & _NO_VALUE)
-        distinct -= _NO_VALUE
+        changes: dict[str, str | None] = dict.fromkeys(distinct & _NEVER_A_VALUE)
+        distinct -= _NEVER_A_VALUE | _NO_NUMBER
+        self._has_values |= bool(distinct)
         listed = "\n".join([*distinct, ""])
         if "'" in listed:
             changes |= {cell: cell[1:] for cell in distinct if _GUARDED.match(cell)}
@@ -69,4 +74,4 @@ class Column:
                 "decimal comma or in groups of digits; write it like 1234.5, or keep the column "
                 "as text with kmerdb load --text"
             )
-        return self._kind
+        return self._kind if self._has_values else str

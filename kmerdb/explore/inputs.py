@@ -6,18 +6,37 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
+from kmerdb.classify.run import BATCH_SIZE, fragments_of
 from kmerdb.errors import InputError
+from kmerdb.formats.files import label
+from kmerdb.formats.fragments import Fragments
+from kmerdb.formats.pairing import Pairing
 from kmerdb.formats.sequences import CHUNK_BYTES, Sequences, read_sequences, sequences_of
 from kmerdb.vocabulary import Molecule
 
-_FIRST_BATCH, _LARGEST_BATCH = 256, 8192
+_FIRST_BATCH = 256
+
+
+def fragments_from(
+    source: Any, molecule: Molecule | None, pairing: Pairing = Pairing.AUTO
+) -> Iterator[Fragments]:
+    """Files are read as the command reads them, so their mates are paired."""
+    if paths := _paths(source):
+        chunks = fragments_of(paths, (), pairing, molecule)
+        return (batch for chunk in chunks for batch in chunk.split(BATCH_SIZE))
+    return map(Fragments, batches_of(source, molecule))
+
+
+def _paths(source: Any) -> list[Any]:
+    listed = source if isinstance(source, list | tuple) else [source]
+    return list(listed) if all(isinstance(item, os.PathLike) for item in listed) else []
 
 
 def batches_of(source: Any, molecule: Molecule | None) -> Iterator[Sequences]:
     """Only a batch is taken from `source` at a time. The first decides the molecule."""
-    if isinstance(source, os.PathLike):
-        for chunk in read_sequences(source, molecule):
-            yield from chunk.split(_LARGEST_BATCH)
+    if paths := _paths(source):
+        for path in paths:
+            yield from read_sequences(path, molecule)
         return
     if isinstance(source, str) and "." in source and os.path.exists(source):
         raise InputError(f"a string is taken as a sequence; to read {source}, pass a pathlib.Path")
@@ -27,7 +46,7 @@ def batches_of(source: Any, molecule: Molecule | None) -> Iterator[Sequences]:
         yield replace(batch, first=done)
         letters = len(batch.letters.data)
         molecule, done = batch.molecule if letters else molecule, done + len(some)
-        size = min(len(some) * CHUNK_BYTES // (letters + 1) + 1, _LARGEST_BATCH)
+        size = min(len(some) * CHUNK_BYTES // (letters + 1) + 1, BATCH_SIZE)
 
 
 def _is_letters(item: object) -> bool:
@@ -57,3 +76,15 @@ def _pair(number: int, item: Any) -> tuple[str, str]:
             raise InputError(f"input, record {number}: {type(letters).__name__} is no sequence")
         letters = letters.decode("latin-1") if isinstance(letters, bytes) else str(letters)
     return str(name), letters
+
+
+def one_of(source: Any, name: str | None, molecule: Molecule | None) -> Sequences:
+    """The record with an id, or the first. Its neighbours have a say in what molecule it is."""
+    for batch in batches_of(source, molecule):
+        ids = batch.ids.tolist()
+        # A table of calls names a pair without its mates' suffixes.
+        if name is None or name in ids or f"{name}/1" in ids:
+            at = 0 if name is None else ids.index(name if name in ids else f"{name}/1")
+            return batch.take(slice(at, at + 1))
+    where = label(source) if isinstance(source, os.PathLike) else "the input"
+    raise InputError(f"{where} has no record" + f" {name}" * (name is not None))

@@ -7,10 +7,11 @@ from enum import StrEnum
 from typing import Any
 
 from kmerdb.errors import InputError
-from kmerdb.explore.sections import Layout, Section, facts, first_rows
+from kmerdb.explore.sections import Layout, Record, Section, facts, first_rows
 from kmerdb.explore.suggestions import similar_ids
-from kmerdb.explore.tables import mappings, quoted
+from kmerdb.explore.tables import mappings
 from kmerdb.storage.database import Database
+from kmerdb.storage.schema import quoted
 
 TELLING_KMERS = 10
 # Only a cluster's commonest k-mers are looked up: one that few members have tells little.
@@ -41,7 +42,7 @@ def identify(database: Database, name: str, kind: Kind | None = None) -> Kind:
     for table in kinds:
         if database.value(f"SELECT 1 FROM {table} WHERE id = ?", name):
             return table
-    if kind is None and _is_kmer(name, _k(database)):
+    if kind is None and len(name) in _k_of(database).values() and _is_residues(name):
         return Kind.KMER
     what = {None: "cluster, protein, HOG or k-mer", Kind.HOG: "HOG"}.get(kind, kind)
     if similar := similar_ids(database, name, kinds):
@@ -153,28 +154,56 @@ def _protein(database: Database, name: str, limit: int | None) -> Iterator[Secti
         yield hog_path(database, hog)
 
 
-def _k(database: Database) -> Any:
-    return database.value("SELECT k FROM kmer_table WHERE name = 'kmer'")
+def _k_of(database: Database) -> dict[str, int]:
+    return dict(database.rows("SELECT name, k FROM kmer_table WHERE name IN ('kmer', 'hog_kmer')"))
 
 
-def _is_kmer(text: str, k: int | None) -> bool:
-    return len(text) == k and re.fullmatch("[ACDEFGHIKLMNPQRSTVWY]+", text.upper()) is not None
+def _is_residues(text: str) -> bool:
+    return re.fullmatch("[ACDEFGHIKLMNPQRSTVWY]+", text, re.IGNORECASE | re.ASCII) is not None
 
 
 def _kmer(database: Database, name: str, limit: int | None) -> Iterator[Section]:
-    if (k := _k(database)) is None:
-        raise InputError(f"{database.name} has no frequency table in which to look k-mers up")
-    if not _is_kmer(name, k):
-        raise InputError(f"{name} is no k-mer of {database.name}: give {k} standard amino acids")
-    rows = database.rows(
+    """Its length tells which tables a k-mer can be in."""
+    database.require_whole()
+    if not (k_of := _k_of(database)):
+        raise InputError(f"{database.name} has no table in which to look k-mers up")
+    if len(name) not in k_of.values() or not _is_residues(name):
+        lengths = " or ".join(sorted(set(map(str, k_of.values()))))
+        raise InputError(f"{name} is no k-mer of {database.name}: give {lengths} amino acids")
+    found: Record = {"kmer": name.upper()}
+    sections = []
+    if len(name) == k_of.get("kmer"):
+        rows = _frequencies(database, name.upper())
+        counts = [count for _, count, _, _ in rows]
+        found |= {"clusters": len(rows), "occurrences": None if None in counts else sum(counts)}
+        sections.append(first_rows("Postings", "cluster count frequency name", rows, limit))
+    if len(name) == k_of.get("hog_kmer"):
+        rows = _hogs_of_origin(database, name.upper())
+        found["families"] = len(rows)
+        sections.append(first_rows("HOG postings", "family hog level name", rows, limit))
+    yield from (facts("K-mer", found), *sections)
+
+
+def _hogs_of_origin(database: Database, kmer: str) -> list[Any]:
+    classes = str(database.value("SELECT alphabet FROM kmer_table WHERE name = 'hog_kmer'")).split()
+    digit_of = {letter: digit for digit, letters in enumerate(classes) for letter in letters}
+    if not digit_of.keys() >= set(kmer) or len(classes) ** len(kmer) >= 2**63:
+        raise database.damage("the description of the table hog_kmer makes no sense")
+    key = sum(digit_of[letter] * len(classes) ** at for at, letter in enumerate(reversed(kmer)))
+    return database.rows(
+        """SELECT kmer_hog.family, hog, level, name FROM kmer_hog JOIN hog ON hog.id = hog
+           JOIN cluster_name ON cluster = kmer_hog.family
+           WHERE block = ?1 / 1024 AND key = ?1 ORDER BY hog.number""",
+        key,
+    )
+
+
+def _frequencies(database: Database, kmer: str) -> list[Any]:
+    return database.rows(
         """SELECT cluster, count, frequency, name FROM kmer_frequency JOIN cluster_name
            USING (cluster) WHERE kmer = ? ORDER BY frequency DESC, count DESC, cluster""",
-        name.upper(),
+        kmer,
     )
-    counts = [count for _, count, _, _ in rows]
-    occurrences = None if None in counts else sum(counts)
-    yield facts("K-mer", {"kmer": name.upper(), "clusters": len(rows), "occurrences": occurrences})
-    yield first_rows("Postings", "cluster count frequency name", rows, limit)
 
 
 def _hog(database: Database, name: str, limit: int | None) -> Iterator[Section]:

@@ -21,7 +21,7 @@ _SETTINGS: Any = {
     "legend.frameon": False,
 }
 _WIDTH, _HEIGHT, _ROW_HEIGHT = 5.6, 3.2, 0.22
-_LONGEST_LABEL = 45
+_LONGEST_LABEL, _MOST_LABELS = 45, 60
 _NOT_XML = re.compile("[\x00-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
@@ -87,10 +87,11 @@ def heat_map(
     note: str = "",
 ) -> Plot:
     width = min(4.5 + 0.3 * len(columns), 2.1 * _WIDTH)
-    with _drawing(width, 1.8 + _ROW_HEIGHT * len(rows)) as (axes, svg):
+    with _drawing(width, 1.8 + _ROW_HEIGHT * min(len(rows), _MOST_LABELS)) as (axes, svg):
         image = axes.imshow(values, aspect="auto", cmap="viridis", interpolation="none")
-        axes.set_yticks(range(len(rows)), _labels(rows))
-        step = len(columns) // 60 + 1
+        step = len(rows) // _MOST_LABELS + 1
+        axes.set_yticks(range(0, len(rows), step), _labels(rows[::step]))
+        step = len(columns) // _MOST_LABELS + 1
         axes.set_xticks(range(0, len(columns), step), _labels(columns[::step]), rotation=90)
         axes.figure.colorbar(image, label=value_label)
     return Plot(title, svg.getvalue(), note, is_wide=True)

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from kmerdb.explore.sections import Record
 from kmerdb.formats.files import PathLike, open_output
-from kmerdb.formats.sequences import Sequences, sequences_of
+from kmerdb.formats.fragments import Fragments
+from kmerdb.formats.sequences import sequences_of
 from kmerdb.formats.tables import Column, Numbers, Table, header_line
 from kmerdb.kernels.lines import write_lines
 from kmerdb.parallel import ordered_map
@@ -24,8 +25,8 @@ class Results(Iterator[Record]):
 
     def __init__(
         self,
-        analyse: Callable[[Sequences], Table],
-        batches: Iterator[Sequences],
+        analyse: Callable[[Fragments], Table],
+        batches: Iterator[Fragments],
         threads: int | None,
         missing: str = "NA",
     ) -> None:
@@ -72,7 +73,7 @@ class Results(Iterator[Record]):
                 out.write(rows)
 
     def _empty(self) -> Table:
-        return self._analyse(sequences_of([]))
+        return self._analyse(Fragments(sequences_of([])))
 
     def _map(self, convert: Callable[[Table], Any]) -> Iterator[Any]:
         if self._records is not None:

@@ -14,8 +14,9 @@ from typing import Any
 from kmerdb.errors import InputError
 from kmerdb.explore.sections import Section
 from kmerdb.explore.suggestions import containing
-from kmerdb.explore.tables import mappings, quoted
+from kmerdb.explore.tables import mappings
 from kmerdb.storage.database import Database
+from kmerdb.storage.schema import quoted
 
 COLUMNS = ("cluster", "name", "proteins", "found_in", "text")
 _MOST_TERMS, _LONGEST_QUERY = 50, 5000

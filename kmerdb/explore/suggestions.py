@@ -44,3 +44,18 @@ def similar_ids(database: Database, typed: str, tables: Iterable[str], most: int
             found.update(str(name) for (name,) in database.rows(query, value))
     closest = difflib.get_close_matches(typed, sorted(near - holding), most, cutoff=0.75)
     return [*sorted(holding, key=lambda name: (len(name), name)), *closest][:most]
+
+
+def ids_starting(database: Database, prefix: str) -> list[str]:
+    """For shell completion. Shells expand what they are offered, so odd ids are left out."""
+    ids = {
+        str(name)
+        for table in ("cluster", "hog", "protein")
+        # The last id keeps the shell from completing what only the first few share.
+        for order in (f"id LIMIT {_CANDIDATES}", "id DESC LIMIT 1")
+        for (name,) in database.rows(
+            f"SELECT id FROM {table} WHERE id BETWEEN ?1 AND ?1 || char(0x10FFFF) ORDER BY {order}",
+            prefix,
+        )
+    }
+    return sorted(name for name in ids if re.fullmatch(r"[\w.:-]+", name, re.ASCII))

@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from kmerdb.explore.sections import Layout, Section, facts
-from kmerdb.explore.tables import quoted, users_tables
+from kmerdb.explore.tables import users_tables
 from kmerdb.storage.database import Database
+from kmerdb.storage.schema import quoted
 from kmerdb.storage.statistics import clusters_per_kmer, table_sizes
 
 # Each step jumps to the next taxon in the index, so the rows between are never read.

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import apsw
 
-from kmerdb.explore.tables import quoted
+from kmerdb.storage.schema import quoted
 
 RowsOf = Callable[[Any], Iterable[Sequence[Any]]]
 

@@ -43,10 +43,6 @@ class Loaded:
     unknown: int
 
 
-def quoted(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
-
-
 def is_reserved(name: str) -> bool:
     """Whether the name is that of a table, view or index of the file format."""
     name = name.lower()

@@ -18,14 +18,15 @@ import sqlite_utils
 
 from kmerdb.errors import InputError
 from kmerdb.explore.cells import Column
-from kmerdb.explore.tables import Loaded, Upload, is_reserved, quoted
+from kmerdb.explore.tables import Loaded, Upload, is_reserved
 from kmerdb.formats.files import PathLike, label
 from kmerdb.formats.sheets import content_lines, split_rows
 from kmerdb.storage.database import Database
 from kmerdb.storage.publish import small_edit
+from kmerdb.storage.schema import quoted
 
 MOST_COLUMNS = 1000
-_ROWS_AT_ONCE = 20_000
+_ROWS_AT_ONCE, _LINES_TO_JUDGE, _MOST_TITLES = 20_000, 50, 6
 _INDEXED = {"cluster", "protein", "hog", "hogid"}
 _HEADER_OF_EGGNOG = "#query"
 Line = tuple[int, list[str]]
@@ -97,6 +98,7 @@ def _contents(
     if upload.columns:
         yield upload.table, upload.columns, lines
         return
+    lines = _without_titles(lines)
     number, header = next(lines, (0, []))
     if not header:
         raise InputError(f"{source}: the file is empty")
@@ -107,6 +109,17 @@ def _contents(
         )
     first = "protein" if header[0] == _HEADER_OF_EGGNOG else header[0].removeprefix("#")
     yield upload.table, [first, *header[1:]], lines
+
+
+def _without_titles(lines: Iterator[Line]) -> Iterator[Line]:
+    """Skip a few first lines of one cell, if most of those that follow have more."""
+    head = list(itertools.islice(lines, _LINES_TO_JUDGE))
+    is_wide = [sum(map(bool, cells)) > 1 for _, cells in head]
+    titles = is_wide.index(True) if any(is_wide[:_MOST_TITLES]) else 0
+    is_table = sum(is_wide) > max(1, (len(head) - titles) // 2)
+    # A header such as `,ko` has a blank first cell, but is as wide as its rows.
+    is_header = titles > 0 and len(head[titles - 1][1]) >= len(head[titles][1])
+    return itertools.chain(head[titles - is_header if is_table else 0 :], lines)
 
 
 def _clusters_of(database: Database, ids: Iterable[str]) -> dict[str, str]:
@@ -172,7 +185,10 @@ def _write(
         if 2 * linked >= count > 0:
             types |= {columns[0].name: str, "cluster": str}
         table = scratch.table(name).create(types)
-        kept = ", ".join(raw[: len(types)])
+        kept = ", ".join(
+            cell if kind is str else f"CASE WHEN {cell} GLOB '*[0-9]*' THEN {cell} END"
+            for cell, kind in zip(raw, types.values(), strict=False)
+        )
         scratch.execute(f"INSERT INTO main.{quoted(name)} SELECT {kept} FROM _sqlite_raw")
         scratch.execute("DROP TABLE _sqlite_raw")
         for column_name in types:

@@ -1,0 +1,1 @@
+"""Why one sequence got its call, or none."""

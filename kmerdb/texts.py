@@ -1,5 +1,6 @@
 """Many short strings in one array, so that kernels can read and write them."""
 
+import itertools
 from collections.abc import Iterable
 from typing import Any, NamedTuple, Self
 
@@ -20,9 +21,11 @@ class Texts(NamedTuple):
 
     @classmethod
     def of(cls, strings: Iterable[str]) -> Self:
-        encoded = [string.encode() for string in strings]
-        bounds = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
-        return cls(np.frombuffer(bytearray().join(encoded), np.uint8), bounds[:-1], bounds[1:])
+        strings = list(strings)
+        joined = "".join(strings)
+        sizes = map(len, strings) if joined.isascii() else (len(text.encode()) for text in strings)
+        bounds = np.fromiter(itertools.chain([0], sizes), np.int64, len(strings) + 1).cumsum()
+        return cls(np.frombuffer(bytearray(joined, "utf-8"), np.uint8), bounds[:-1], bounds[1:])
 
     @classmethod
     def of_lines(cls, lines: bytearray) -> Self:

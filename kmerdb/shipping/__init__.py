@@ -1,0 +1,1 @@
+"""Bringing a model in, sending it out, and checking it."""

@@ -1,0 +1,138 @@
+"""Convert kMermaid's model to a database."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from kmerdb.alphabet import RESIDUE_OF_BYTE, Bytes, Pattern
+from kmerdb.building.cuts import write_cuts
+from kmerdb.building.frequencies import cluster_bits, write_sorted_postings
+from kmerdb.building.seeds import seed_pattern, seed_rows
+from kmerdb.building.sorter import PostingSorter
+from kmerdb.building.staging import Stage
+from kmerdb.errors import InputError
+from kmerdb.formats.files import PathLike, label, refuse_to_overwrite, require_files
+from kmerdb.formats.headers import UNNAMED, protein_name
+from kmerdb.formats.kmermaid import KmerModel, read_names, remote_name
+from kmerdb.progress import Progress, silent
+from kmerdb.storage.database import Database
+from kmerdb.storage.proteins import load_targets
+from kmerdb.storage.publish import new_database
+from kmerdb.storage.seed_rows import write_seed_rows
+
+# Every number up to 16 divides it, so the frequencies of small clusters are exact.
+FREQUENCY_SCALE = 720_720
+# kMermaid looked for remote homologues of the clusters with this name only.
+_NAME_BEFORE_HOMOLOGY = "hypothetical protein"
+_KMERS_FOR_DECOYS = 400_000
+
+
+@dataclass
+class Imported:
+    skipped_kmers: int
+    unnamed_clusters: int
+    clusters_without_sequence: int = 0
+    unused_sequences: int = 0
+
+
+def import_kmermaid(
+    model_file: PathLike,
+    path: PathLike,
+    names_file: PathLike,
+    representatives: PathLike | None = None,
+    *,
+    threads: int | None = None,
+    replace: bool = False,
+    progress: Progress = silent,
+) -> Imported:
+    inputs = [model_file, names_file, *filter(None, [representatives])]
+    require_files(inputs)
+    refuse_to_overwrite(path, *inputs)
+    with new_database(path, replace) as database:
+        database.threads = threads
+        progress("Reading the model", 0, None)
+        names, model = read_names(names_file), KmerModel(model_file)
+        if model.ids and names.keys().isdisjoint(model.ids):
+            raise InputError(
+                f"{label(names_file)}: it names none of the model's clusters, like {model.ids[0]}"
+            )
+        ids = sorted(names.keys() | model.ids)
+        imported = Imported(model.skipped, len(ids) - len(names))
+        if representatives:
+            imported.unused_sequences = _write_proteins(database, representatives, ids, progress)
+        imported.clusters_without_sequence = len(ids) - database.row_count("protein")
+        _write_clusters(database, ids, names)
+        with PostingSorter(model.pattern, database.folder) as sorter:
+            pattern, text = model.pattern, _sort_postings(database, model, ids, sorter)
+            del model
+            if not len(text):
+                raise InputError(f"{label(model_file)}: no k-mer of amino acids has a frequency")
+            write_sorted_postings(database, pattern, sorter, threads, progress, FREQUENCY_SCALE)
+        if representatives:
+            targets = load_targets(database)
+            seeds = seed_pattern(targets)
+            write_seed_rows(
+                database, seeds, seed_rows(targets, seeds, database.folder, threads, progress)
+            )
+            text = text if imported.clusters_without_sequence else targets.residues
+        write_cuts(database, text, threads, progress)
+        database.record(imported_from="kMermaid", model_file=Path(model_file).name)
+    return imported
+
+
+def _write_proteins(database: Database, fasta: PathLike, ids: list[str], progress: Progress) -> int:
+    """Returns the number of sequences that represent no cluster."""
+    stage = Stage(database)
+    stage.add_files([fasta], progress)
+    staged = stage.ids()
+    if not (found := set(staged).intersection(ids)):
+        raise InputError(f"{label(fasta)}: it has none of the representatives, like {ids[0]}")
+    stage.write({name: name for name in found})
+    return len(staged) - len(found)
+
+
+def _write_clusters(database: Database, ids: list[str], names: dict[str, str]) -> None:
+    """Clusters that have a representative's sequence keep its length, and its name if need be."""
+    built = {row[0]: row[1:] for row in database.rows("SELECT id, name, length FROM cluster")}
+    clusters, annotations = [], []
+    for number, cluster in enumerate(ids):
+        given, remote = names.get(cluster, ""), remote_name(names.get(cluster, ""))
+        name, length = built.get(cluster, (UNNAMED, 0))
+        if remote:
+            name = _NAME_BEFORE_HOMOLOGY if name == UNNAMED else name
+            annotations += [(cluster, *remote)] if remote.name else []
+        elif given.strip():
+            name = protein_name(given)
+        clusters.append((number, cluster, cluster if length else None, name, length > 0, length))
+    database.rows("DELETE FROM cluster")
+    with database.using() as connection:
+        connection.executemany("INSERT INTO cluster VALUES (?, ?, ?, ?, ?, ?)", clusters)
+        connection.executemany(
+            """INSERT INTO annotation (cluster, origin, judge, name, source, evalue)
+               VALUES (?, 'imported', 'kMermaid', ?, ?, ?)""",
+            annotations,
+        )
+
+
+def _sort_postings(
+    database: Database, model: KmerModel, ids: list[str], sorter: PostingSorter
+) -> Bytes:
+    """Returns text made of the model's k-mers."""
+    number_of, bits = {name: number for number, name in enumerate(ids)}, cluster_bits(database)
+    kmers, totals = [], []
+    for block in model.postings(np.array([number_of[name] for name in model.ids], np.int64)):
+        values = np.maximum(np.rint(block.frequencies * FREQUENCY_SCALE), 1).astype(np.int64)
+        sorter.add(block.keys, values << bits | block.clusters)
+        firsts = np.flatnonzero(np.diff(block.keys, prepend=-1))
+        kmers.append(block.keys[firsts])
+        totals.append(np.add.reduceat(values, firsts))
+    return _text_like_proteins(model.pattern, np.concatenate(kmers), np.concatenate(totals))
+
+
+def _text_like_proteins(pattern: Pattern, keys: np.ndarray, weights: np.ndarray) -> Bytes:
+    """K-mers end to end, each about as often as proteins have it."""
+    if not len(keys):
+        return np.empty(0, np.uint8)
+    drawn = np.random.default_rng(0).choice(keys, _KMERS_FOR_DECOYS, p=weights / weights.sum())
+    return RESIDUE_OF_BYTE[pattern.spell(drawn).ravel()]

@@ -14,6 +14,7 @@ from kmerdb.texts import Texts
 
 MAX_PICKLE_BYTES = 2**31 - 2**20
 _READ_AT_ONCE = 1 << 22
+_OPCODE_NAMES = {opcode.code: opcode.name for opcode in pickletools.opcodes}
 _NAMING_CODE = {"GLOBAL", "STACK_GLOBAL", "INST", "EXT1", "EXT2", "EXT4"}
 _LFS_POINTER = b"version https://git-lfs"
 
@@ -27,10 +28,10 @@ class PickledDicts(NamedTuple):
     all_items: NDArray[np.void]
 
     def are_dicts(self, objects: NDArray[np.integer]) -> NDArray[np.bool_]:
-        return (objects >= 0) & (self.strings.starts[objects] == kernel.DICT)
+        return np.where(objects < 0, False, self.strings.starts[objects] == kernel.DICT)
 
     def are_strings(self, objects: NDArray[np.integer]) -> NDArray[np.bool_]:
-        return (objects >= 0) & (self.strings.starts[objects] != kernel.DICT)
+        return (objects >= 0) & ~self.are_dicts(objects)
 
     def texts(self, objects: NDArray[np.integer]) -> list[str]:
         data, starts, ends = self.strings.take(objects)
@@ -76,9 +77,9 @@ def parse_pickled_dicts(data: Bytes, source: str) -> PickledDicts:
 def _cause(outcome: int, data: Bytes, at: int) -> str:
     if outcome == kernel.CUT_SHORT:
         return "the pickle is cut short"
-    opcode = pickletools.code2op.get(chr(data[at])) if outcome == kernel.UNKNOWN_OPCODE else None
-    if opcode and opcode.name in _NAMING_CODE:
+    opcode = _OPCODE_NAMES.get(chr(data[at])) if outcome == kernel.UNKNOWN_OPCODE else None
+    if opcode in _NAMING_CODE:
         return "the pickle names a class or function, which could run code; only plain data is read"
     if opcode and at > 1:
-        return f"byte {at:,} is the opcode {opcode.name}; only dicts, strings and numbers are read"
+        return f"byte {at:,} is the opcode {opcode}; only dicts, strings and numbers are read"
     return f"not a binary pickle of dicts with strings for keys (byte {at:,})"

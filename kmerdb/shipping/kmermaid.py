@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from kmerdb.alphabet import RESIDUE_OF_BYTE, Bytes, Pattern
+from kmerdb.alphabet import RESIDUE_OF_BYTE, Bytes
 from kmerdb.building.cuts import write_cuts
 from kmerdb.building.frequencies import cluster_bits, write_sorted_postings
 from kmerdb.building.seeds import seed_pattern, seed_rows
@@ -25,7 +25,6 @@ from kmerdb.storage.seed_rows import write_seed_rows
 FREQUENCY_SCALE = 720_720
 # kMermaid looked for remote homologues of the clusters with this name only.
 _NAME_BEFORE_HOMOLOGY = "hypothetical protein"
-_KMERS_FOR_DECOYS = 400_000
 
 
 @dataclass
@@ -118,21 +117,17 @@ def _write_clusters(database: Database, ids: list[str], names: dict[str, str]) -
 def _sort_postings(
     database: Database, model: KmerModel, ids: list[str], sorter: PostingSorter
 ) -> Bytes:
-    """Returns text made of the model's k-mers."""
+    """Returns text like the clusters' proteins: a sample of each one's k-mers, end to end.
+
+    Decoys must be as biased in composition as single proteins are, or the cuts come out too low.
+    """
     number_of, bits = {name: number for number, name in enumerate(ids)}, cluster_bits(database)
-    kmers, totals = [], []
+    rng, sampled = np.random.default_rng(0), []
     for block in model.postings(np.array([number_of[name] for name in model.ids], np.int64)):
         values = np.maximum(np.rint(block.frequencies * FREQUENCY_SCALE), 1).astype(np.int64)
         sorter.add(block.keys, values << bits | block.clusters)
-        firsts = np.flatnonzero(np.diff(block.keys, prepend=-1))
-        kmers.append(block.keys[firsts])
-        totals.append(np.add.reduceat(values, firsts))
-    return _text_like_proteins(model.pattern, np.concatenate(kmers), np.concatenate(totals))
-
-
-def _text_like_proteins(pattern: Pattern, keys: np.ndarray, weights: np.ndarray) -> Bytes:
-    """K-mers end to end, each about as often as proteins have it."""
-    if not len(keys):
-        return np.empty(0, np.uint8)
-    drawn = np.random.default_rng(0).choice(keys, _KMERS_FOR_DECOYS, p=weights / weights.sum())
-    return RESIDUE_OF_BYTE[pattern.spell(drawn).ravel()]
+        is_drawn = rng.random(len(values)) * model.pattern.k < block.frequencies
+        is_drawn[:1] = True
+        sampled.append(np.stack([block.clusters[is_drawn], block.keys[is_drawn]], axis=1))
+    clusters, keys = rng.permutation(np.concatenate(sampled)).T
+    return RESIDUE_OF_BYTE[model.pattern.spell(keys[np.argsort(clusters, kind="stable")]).ravel()]

@@ -27,6 +27,7 @@ class Database:
 
     def __init__(self, connection: apsw.Connection, name: str) -> None:
         self.connection, self.name = connection, name
+        self.path, self._is_reader = connection.filename, connection.readonly("main")
         self.threads: int | None = None
         self.version = schema.FORMAT_VERSION
         # During an edit: the file as it was, and the tables whose old rows no longer matter.
@@ -86,9 +87,8 @@ class Database:
 
     def _undo_interrupted_edit(self) -> None:
         """Only a connection that may write can play back the journal of a killed writer."""
-        path = self.connection.filename
-        if os.path.exists(f"{path}-journal"):
-            with Database.connect(path, self.name, writable=True) as writer:
+        if os.path.exists(f"{self.path}-journal"):
+            with Database.connect(self.path, self.name, writable=True) as writer:
                 writer.value("PRAGMA application_id")
 
     def _check_format(self) -> None:
@@ -127,6 +127,10 @@ class Database:
         # Setting it also makes cached statements ask again.
         self.connection.authorizer = self._note_writes
         return written if is_watched else set(schema.own_tables(self.version))
+
+    def forget_written(self, *tables: str) -> None:
+        """The caller answers for these tables' digests, until they are written again."""
+        self._written = self.take_written() - set(tables)
 
     def _note_writes(
         self, action: int, table: str | None, _: str | None, part: str | None, __: str | None
@@ -179,7 +183,7 @@ class Database:
         self, read: Callable[["Database", Part], Result], parts: Iterable[Part]
     ) -> Iterator[Result]:
         """`read` each part, in order of results, sharing the work among `threads` connections."""
-        with self._shared(read, self.connection.readonly("main")) as (work, threads):
+        with self._shared(read, self._is_reader) as (work, threads):
             yield from ordered_map(work, parts, threads)
 
     def read_each(
@@ -188,7 +192,7 @@ class Database:
         """Like `read_in_parts`, for parts of uneven cost and small results. Drafts share too."""
         if self.is_draft:
             self.rows("COMMIT; BEGIN")
-        may_share = len(parts) > 1 and (self.is_draft or self.connection.readonly("main"))
+        may_share = len(parts) > 1 and (self.is_draft or self._is_reader)
         with self._shared(read, may_share) as (work, threads), ThreadPoolExecutor(threads) as pool:
             return list(pool.map(work, parts) if threads > 1 else map(work, parts))
 
@@ -216,7 +220,7 @@ class Database:
         """More connections to the same file, unless it has been replaced."""
         for _ in range(min(self.threads or usable_cores(), _MOST_READERS) - 1):
             try:
-                twin = Database.open_as_it_is(self.connection.filename)
+                twin = Database.open_as_it_is(self.path)
             except DatabaseError:
                 return
             if self._identity is None or twin._identity != self._identity:
@@ -240,7 +244,7 @@ class Database:
 
     @property
     def folder(self) -> Path:
-        return Path(self.connection.filename).parent
+        return Path(self.path).parent
 
     def provenance(self) -> dict[str, str]:
         rows = self.rows("SELECT key, value FROM provenance")

@@ -4,7 +4,8 @@ Digests depend on the rows alone, not on pages, free space or SQLite's version.
 """
 
 import hashlib
-from collections.abc import Collection, Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 from kmerdb.storage.database import Database
@@ -31,6 +32,13 @@ def record_digest(database: Database) -> None:
         database.record(digest=content_digest(database))
         _store(database, table_digests(database, [_PROVENANCE]))
         database.take_written()
+
+
+def vouch_for(database: Database, name: str, digest: str) -> None:
+    """For a caller that checked a table's old rows, and hashed the new ones as it wrote them."""
+    _store(database, {name: digest})
+    database.renewed.add(name)
+    database.forget_written(name)
 
 
 def _store(database: Database, digests: dict[str, str]) -> None:
@@ -102,12 +110,17 @@ def _table_digest(database: Database, table: OwnTable) -> str:
         for column, kind in table.column_types.items()
         for stream in _streams(quoted(column), kind)
     ]
-    hashes, is_empty = [hashlib.sha256() for _ in streams], True
-    for chunk in _chunks(database, table, streams):
-        for running, data in zip(hashes, chunk, strict=True):
-            running.update(data)
-            is_empty &= not data
-    whole = hashlib.sha256(b"".join(running.digest() for running in hashes))
+    return digest_of_chunks(_chunks(database, table, streams))
+
+
+def digest_of_chunks(chunks: Iterable[Sequence[Any]]) -> str:
+    """Each chunk has the next bytes of each of a table's streams."""
+    hashes, is_empty = defaultdict[int, Any](hashlib.sha256), True
+    for chunk in chunks:
+        for stream, data in enumerate(chunk):
+            hashes[stream].update(data)
+            is_empty &= not len(data)
+    whole = hashlib.sha256(b"".join(running.digest() for running in hashes.values()))
     return EMPTY if is_empty else whole.hexdigest()
 
 

@@ -23,14 +23,14 @@ _LOOKUP_COST = 20
 class FrequencyScorer:
     """Looks up only the k-mers that queries have, until reading the whole table is cheaper."""
 
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, whole: KmerIndex | None = None) -> None:
         self._database, self._entry = database, frequency_entry(database)
         self.rule = key_rule(self._entry.pattern)
         sizes, scale = load_sizes(database), self._entry.frequency_scale
         divisors = np.maximum(sizes, 1) if scale is None else np.full(len(sizes), scale)
         lengths = load_integers(database, "cluster", "length")
         self._clusters = Clusters(divisors, lengths)
-        self._whole: KmerIndex | None = None
+        self._whole = whole
         self._looked_up, self._lock = 0, threading.RLock()
 
     def load_whole(self) -> KmerIndex:

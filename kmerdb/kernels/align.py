@@ -119,7 +119,7 @@ def align_on_diagonal(
 
 
 @step
-def _best_so_far(values: Vector, carried: Vector) -> Vector:
+def best_so_far(values: Vector, carried: Vector) -> Vector:
     """Each lane's maximum over `carried` and all lanes up to its own. Values are not negative."""
     values = maximum(values, up_1(0, values))
     values = maximum(values, up_2(0, values))
@@ -128,7 +128,7 @@ def _best_so_far(values: Vector, carried: Vector) -> Vector:
 
 
 @step
-def _pair_scores(matrix: Matrix, residue: int, target: Bytes, position: int, band: Band) -> Vector:
+def pair_scores(matrix: Matrix, residue: int, target: Bytes, position: int, band: Band) -> Vector:
     # Loads may start a vector before the target or at its end, which padding allows.
     safe = min(max(position, band.target_start - LANES), band.target_end)
     scores = look_up(matrix, residue * CODES, target, safe)
@@ -149,14 +149,14 @@ def _fill_row(
     best = carried = spread(0)
     for lane in range(0, band.width, LANES):
         from_above = down_1(load(cells, lane), load(cells, lane + LANES))
-        paired = load(cells, above + lane) + _pair_scores(
+        paired = load(cells, above + lane) + pair_scores(
             matrix, residue, target, position + lane, band
         )
         scores = maximum(maximum(paired, 0), from_above)
         best = maximum(best, scores)
         # Adding the slope turns "best gap from the left" into a running maximum.
         slope = ramp(lane) * GAP_EXTEND
-        running = _best_so_far(scores + slope, carried)
+        running = best_so_far(scores + slope, carried)
         carried = spread_last(running, 0)
         store(cells, row + lane, maximum(scores, running - slope - GAP_OPEN))
         store(cells, lane, maximum(from_above, scores - GAP_OPEN) - GAP_EXTEND)
@@ -164,7 +164,7 @@ def _fill_row(
 
 
 @step
-def _first_lane_with(cells: Cells, row: int, width: int, score: int) -> int:
+def first_lane_with(cells: Cells, row: int, width: int, score: int) -> int:
     for lane in range(0, width, LANES):
         found = negative_lanes(score - 1 - load(cells, row + lane))
         if found:
@@ -192,7 +192,7 @@ def _trace_back(
 ) -> Alignment:  # fmt: skip
     stride = band.width + LANES
     at = last
-    lane = _first_lane_with(cells, (at - band.query_start + 2) * stride, band.width, score)
+    lane = first_lane_with(cells, (at - band.query_start + 2) * stride, band.width, score)
     target_end = target_start = at + band.first_diagonal + lane + 1
     identities = columns = 0
     cell = (at - band.query_start + 2) * stride + lane

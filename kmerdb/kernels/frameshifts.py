@@ -20,13 +20,13 @@ from kmerdb.kernels.align import (
     Band,
     Cells,
     Matrix,
-    _best_so_far,
-    _first_lane_with,
-    _pair_scores,
+    best_so_far,
+    first_lane_with,
     pair_score,
+    pair_scores,
 )
 from kmerdb.kernels.frames import Queries
-from kmerdb.kernels.hits import _bias, _is_low_complexity
+from kmerdb.kernels.hits import composition_bias, is_low_complexity
 from kmerdb.kernels.jit import kernel, step
 from kmerdb.kernels.simd import LANES, highest, load, maximum, ramp, spread, spread_last, store
 from kmerdb.targets import Targets
@@ -90,14 +90,14 @@ def _fill_row(
     best = carried = spread(0)
     for lane in range(0, band.width, LANES):
         shifted = maximum(load(cells, short + lane), load(cells, long + lane)) - FRAMESHIFT
-        paired = maximum(load(cells, row - 3 * stride + lane), shifted) + _pair_scores(
+        paired = maximum(load(cells, row - 3 * stride + lane), shifted) + pair_scores(
             matrix, residue, target, position + lane, band
         )
         from_above = load(cells, gaps + lane + 1)
         scores = maximum(maximum(paired, 0), from_above)
         best = maximum(best, scores)
         slope = ramp(lane) * GAP_EXTEND
-        running = _best_so_far(scores + slope, carried)
+        running = best_so_far(scores + slope, carried)
         carried = spread_last(running, 0)
         scores = maximum(scores, running - slope - GAP_OPEN)
         store(cells, row + lane, scores)
@@ -136,7 +136,7 @@ def _trace_back(
     """Describe the alignment that ends at a codon. Returns the number of aligned residues."""
     cells, stride, count = room.cells, band.width + LANES, 0
     row = (at - band.query_start + _FIRST_ROW) * stride
-    lane = _first_lane_with(cells, row, band.width, gene["raw_score"])
+    lane = first_lane_with(cells, row, band.width, gene["raw_score"])
     gene["end"] = at + 3
     gene["target_end"] = at // 3 + band.first_diagonal + lane + 1 - band.target_start
     while cells[row + lane] > 0:
@@ -183,9 +183,11 @@ def _align(matrix: Matrix, targets: Targets, room: Room, gene: np.void) -> None:
     if score:
         count = _trace_back(matrix, target, band, room, gene, last)
         start, end = first + gene["target_start"], first + gene["target_end"]
-        if not _is_low_complexity(room.aligned, 0, count, room.composition):
+        if not is_low_complexity(room.aligned, 0, count, room.composition):
             found = Alignment(score, 0, count, start, end, 0, 0)
-            gene["score"] = score - _bias(matrix, room.aligned, target, found, room.composition)
+            gene["score"] = score - composition_bias(
+                matrix, room.aligned, target, found, room.composition
+            )
 
 
 @kernel

@@ -82,7 +82,7 @@ def _align(
 
 
 @step
-def _is_low_complexity(query: Bytes, start: int, end: int, counts: NDArray[np.int32]) -> bool:
+def is_low_complexity(query: Bytes, start: int, end: int, counts: NDArray[np.int32]) -> bool:
     """Whether two of the residues, drawn at random, are equal one time in four or more."""
     store(counts, 0, spread(0))
     store(counts, LANES, spread(0))
@@ -94,7 +94,7 @@ def _is_low_complexity(query: Bytes, start: int, end: int, counts: NDArray[np.in
 
 
 @step
-def _bias(
+def composition_bias(
     matrix: Matrix, query: Bytes, target: Bytes, alignment: Alignment, sums: NDArray[np.int32]
 ) -> int:
     """How much more than usual the two aligned segments would score if they were shuffled."""
@@ -158,8 +158,10 @@ def rank_finalists(
         work.aligned[count] = group
         count += 1
         found = _align(matrix, targets, frames, finalists[number:], protein, work)
-        if not _is_low_complexity(query, found.query_start, found.query_end, work.composition):
-            score = found.score - _bias(matrix, query, targets.residues, found, work.composition)
+        if not is_low_complexity(query, found.query_start, found.query_end, work.composition):
+            score = found.score - composition_bias(
+                matrix, query, targets.residues, found, work.composition
+            )
             if score > 0:
                 frame = finalist["frame"]
                 _record(hits, targets, protein, frame, frames.starts[frame], found, score)

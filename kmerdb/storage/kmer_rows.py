@@ -52,10 +52,11 @@ def frequency_entry(database: Database) -> KmerTable:
 
 
 def _select(database: Database, entry: KmerTable, condition: str, *parameters: str) -> KmerRows:
+    """Rows come in the order of the primary key, which is checked: ORDER BY would copy them."""
     spelled, sizes, packed = database.rows(
         f"""SELECT CAST(group_concat(kmer, '') AS BLOB), group_concat(length(postings), ' '),
                    CAST(group_concat(postings, '') AS BLOB)
-            FROM (SELECT kmer, postings FROM kmer WHERE {condition} ORDER BY kmer)""",
+            FROM kmer WHERE {condition}""",
         *parameters,
     )[0]
     sizes = np.fromstring(sizes or "", np.int64, sep=" ")
@@ -85,13 +86,13 @@ def load_index(database: Database, entry: KmerTable, keys: Integers | None = Non
     """The whole table, or the rows of some distinct keys."""
     if keys is None:
         room = entry.kmers, entry.postings * entry.posting_bytes
-        return _index_of(database, entry, all_kmer_rows(database, entry), *room)
+        return index_of(database, entry, all_kmer_rows(database, entry), *room)
     spelled = entry.pattern.spell(keys).view(f"S{entry.pattern.k}").ravel().astype(str).tolist()
     rows = _select(database, entry, "kmer IN (SELECT value FROM json_each(?))", json.dumps(spelled))
-    return _index_of(database, entry, [rows], len(rows.keys), len(rows.packed))
+    return index_of(database, entry, [rows], len(rows.keys), len(rows.packed))
 
 
-def _index_of(
+def index_of(
     database: Database, entry: KmerTable, parts: Iterable[KmerRows], kmers: int, size: int
 ) -> KmerIndex:
     keys, starts = np.full(kmers + 1, _END_KEY, np.int32), np.zeros(kmers + 1, np.int64)

@@ -233,7 +233,7 @@ class Database:
         """The rows of `cluster` or `protein`, without a scan."""
         count = self.value(f"SELECT coalesce(max(number) + 1, 0) FROM {numbered_table}")
         first = self.value(f"SELECT min(number) FROM {numbered_table}")
-        if first or not 0 <= count <= self.size // _LEAST_ROW_BYTES:
+        if (first or 0) < 0 or not 0 <= count <= self.size // _LEAST_ROW_BYTES:
             raise self.damage(f"the numbers in {numbered_table} are out of range")
         return int(count)
 

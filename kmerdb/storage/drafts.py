@@ -42,11 +42,11 @@ def writing_draft(path: Path, name: str, original: Database | None = None) -> It
         database.rows("COMMIT")
 
 
-def copy_pages(source: Database, path: Path) -> None:
+def copy_pages(source: Database, path: Path, name: str | None = None) -> None:
     """Copy a database as it is into an empty file."""
-    with Database.connect(path, source.name, writable=True) as copy, source.using() as connection:
+    with Database.connect(path, name or source.name, writable=True) as copy, copy.using() as target:
         _without_journal(copy)
-        with copy.connection.backup("main", connection, "main") as backup:
+        with target.backup("main", source.connection, "main") as backup:
             backup.step()
         _without_journal(copy)
 

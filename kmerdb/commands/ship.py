@@ -1,0 +1,147 @@
+"""`kmerdb export`, `kmerdb rebuild` and `kmerdb verify`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from kmerdb.commands.options import DatabasePath, Force, Output, Threads
+from kmerdb.commands.printing import Format, FormatOption, print_table, write_text
+from kmerdb.commands.terminal import progress_bar, say, say_contents
+from kmerdb.errors import DamageError, InputError
+
+app = typer.Typer()
+_PANEL = "Change and share a database"
+
+
+class Export(StrEnum):
+    DB = "db"
+    FASTA = "fasta"
+    TSV = "tsv"
+
+
+_EXPORT_OF_SUFFIX = {
+    **dict.fromkeys((".db", ".sqlite", ".sqlite3", ".kmerdb"), Export.DB),
+    **dict.fromkeys((".faa", ".fa", ".fasta", ".fas", ".pep"), Export.FASTA),
+    **dict.fromkeys((".tsv", ".txt", ".tab"), Export.TSV),
+}
+
+
+def _chosen_export(form: Export | None, output: Path | None, slim: bool) -> Export:
+    from kmerdb.formats.files import stem
+
+    is_stream = output is None or str(output) == "-"
+    suffixes = Path(
+        f"name{output.name.removeprefix(stem(output)).lower()}" if output else ""
+    ).suffixes
+    form = form or _EXPORT_OF_SUFFIX.get(suffixes[0] if suffixes else "")
+    form = form or (Export.DB if slim else Export.TSV if is_stream else None)
+    if form is None:
+        raise InputError(f"{output}: end the name with .db, .faa or .tsv, or pass --format")
+    if slim and form is not Export.DB:
+        raise InputError(f"--slim applies to a database, not to {form.name}")
+    if form is Export.DB and (is_stream or len(suffixes) > 1):
+        raise InputError("a database is written to a plain file; name one, as in -o copy.db")
+    return form
+
+
+@app.command(
+    rich_help_panel=_PANEL, epilog="Example: kmerdb export ref.db --name kinase -o kinases.db"
+)
+def export(
+    path: DatabasePath,
+    output: Output = None,
+    form: Annotated[
+        Export | None,
+        typer.Option("--format", "-f", help="What to write.", show_default="by the output's name"),
+    ] = None,
+    cluster: Annotated[
+        list[str] | None, typer.Option(metavar="ID", help="Choose this cluster. Repeatable.")
+    ] = None,
+    name: Annotated[
+        list[str] | None,
+        typer.Option(metavar="TEXT", help="Choose clusters with this in their name. Repeatable."),
+    ] = None,
+    taxon: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Choose proteins of this taxon or genome. Repeatable."),
+    ] = None,
+    sql: Annotated[
+        str | None,
+        typer.Option(metavar="QUERY", help="Choose the clusters or proteins that a query gives."),
+    ] = None,
+    whole_clusters: Annotated[
+        bool,
+        typer.Option("--whole-clusters", help="Keep all members of a chosen protein's cluster."),
+    ] = False,
+    representatives: Annotated[
+        bool, typer.Option("--representatives", help="One record for each cluster (FASTA, TSV).")
+    ] = False,
+    slim: Annotated[
+        bool, typer.Option("--slim", help="Leave out the tables that kmerdb rebuild can make.")
+    ] = False,
+    threads: Threads = None,
+    force: Force = False,
+) -> None:
+    """Write a compact copy, a subset, a slim copy, or FASTA or TSV."""
+    from kmerdb.formats.files import refuse_to_overwrite
+    from kmerdb.shipping import text
+    from kmerdb.shipping.copies import export_database
+    from kmerdb.shipping.selection import Criteria, select
+    from kmerdb.storage.database import Database
+
+    criteria = Criteria(cluster or (), name or (), taxon or (), sql, whole_clusters)
+    form = _chosen_export(form, output, slim)
+    if form is Export.DB and output:
+        if representatives:
+            raise InputError("--representatives applies to FASTA and TSV, not to a database")
+        with progress_bar() as progress:
+            export_database(
+                path, output, criteria, slim=slim, threads=threads, replace=force, progress=progress
+            )
+        return say_contents(output)
+    refuse_to_overwrite(output, path)
+    with Database.open(path) as database:
+        chosen = select(database, criteria)
+        if form is Export.FASTA:
+            write_text(text.fasta_records(database, chosen, representatives), output)
+        elif representatives or not database.row_count("protein"):
+            rows = text.cluster_rows(database, chosen)
+            print_table(text.CLUSTER_COLUMNS, rows, Format.TSV, output)
+        else:
+            print_table(text.MEMBER_COLUMNS, text.member_rows(database, chosen), Format.TSV, output)
+
+
+@app.command(rich_help_panel=_PANEL, epilog="Example: kmerdb rebuild slim.db")
+def rebuild(
+    path: DatabasePath,
+    accept_edits: Annotated[
+        bool,
+        typer.Option("--accept-edits", help="Take changes that another program made as meant."),
+    ] = False,
+    threads: Threads = None,
+) -> None:
+    """Make the k-mer tables from the stored sequences: this makes a slim copy whole."""
+    from kmerdb.shipping.derived import rebuild
+
+    with progress_bar() as progress:
+        before, after = rebuild(path, accept_edits=accept_edits, threads=threads, progress=progress)
+    say_contents(path)
+    change = "as before" if before == after else f"no longer {before[:12]}"
+    say(f"The digest is {after[:12]}, {change}")
+
+
+@app.command(rich_help_panel=_PANEL, epilog="Example: kmerdb verify ref.db")
+def verify(path: DatabasePath, form: FormatOption = None, threads: Threads = None) -> None:
+    """Check SQLite's integrity, the references, every blob and the content digest."""
+    from kmerdb.shipping.verify import verify
+
+    report = verify(path, threads)
+    rows = [(check, fault) for check, found in report.faults.items() for fault in found or ["ok"]]
+    print_table(("check", "result"), rows, form)
+    if faults := [fault for found in report.faults.values() for fault in found]:
+        others = f" (and {len(faults) - 1} more)" if len(faults) > 1 else ""
+        raise DamageError(f"{path} is damaged: {faults[0]}{others}")
+    slim = ", a slim copy that kmerdb rebuild makes whole" if report.left_out else ""
+    say(f"{path} is sound{slim}; digest {report.digest}")

@@ -5,7 +5,7 @@ from types import ModuleType
 
 from kmerdb.errors import KmerdbError
 
-_EXTRA_OF = {"h5py": "omamer", "matplotlib": "plots", "sklearn": "train"}
+_EXTRA_OF = {"h5py": "omamer", "hdf5plugin": "omamer", "matplotlib": "plots", "sklearn": "train"}
 
 
 def optional(module: str, purpose: str) -> ModuleType:

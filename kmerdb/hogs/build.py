@@ -16,7 +16,7 @@ from kmerdb.formats.files import PathLike, label, refuse_to_overwrite, require_f
 from kmerdb.formats.newick import read_newick
 from kmerdb.formats.orthoxml import OrthoXml, read_orthoxml
 from kmerdb.hogs.families import FamilyChooser, NamedHog, family_ids
-from kmerdb.hogs.index import record_pattern, write_hog_tables
+from kmerdb.hogs.index import write_hog_tables
 from kmerdb.hogs.options import REDUCED_CLASSES, HogOptions
 from kmerdb.hogs.taxonomy import Taxonomy, last_descendants
 from kmerdb.progress import Progress, silent
@@ -62,9 +62,8 @@ def build_hogs(
     require_files(inputs)
     with new_database(path, replace) as database:
         report = _write_hierarchy(database, proteins, orthoxml, species_tree, options, progress)
-        record_pattern(database, pattern)
         write_kmer_tables(database, DEFAULT_K, threads, progress)
-        write_hog_tables(database, threads, progress)
+        write_hog_tables(database, threads, progress, pattern)
         database.record(
             hog_file=Path(orthoxml).name,
             hog_options=json.dumps(dataclasses.asdict(options)),
@@ -110,7 +109,7 @@ def _write_hierarchy(
         if species in document.nesting or taxonomy.get(species) is not None
     }
     root = taxonomy.find(options.root_taxon) if options.root_taxon else 0
-    hidden = {node for name in options.hidden_taxa for node in taxonomy.clade(taxonomy.find(name))}
+    hidden = taxonomy.clades(options.hidden_taxa)
     chooser = FamilyChooser(taxonomy, root, options)
     families = sorted(
         family

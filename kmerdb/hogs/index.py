@@ -5,14 +5,13 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from kmerdb.alphabet import AMINO_ACIDS, Integers, Pattern
+from kmerdb.alphabet import Integers, Pattern
 from kmerdb.building.sorter import Bin, Block, PostingSorter
 from kmerdb.errors import DatabaseError
-from kmerdb.hogs.options import REDUCED_CLASSES
 from kmerdb.kernels.hog_kmers import HOG, Records, merge_into_first, tally_postings
 from kmerdb.kernels.kmers import KeyRule, Keys, first_in_groups, key_rule, keys_between
 from kmerdb.progress import Progress, silent
-from kmerdb.storage.catalog import KmerTable, _is_sound, read_entry
+from kmerdb.storage.catalog import described_entry
 from kmerdb.storage.database import Database
 from kmerdb.storage.hog_rows import (
     TABLE,
@@ -27,20 +26,6 @@ from kmerdb.storage.proteins import load_integers, load_targets
 from kmerdb.targets import Targets
 
 NO_HOG = -1
-
-
-def record_pattern(database: Database, pattern: Pattern) -> None:
-    """The provenance keeps the pattern, since a slim copy has no entry in `kmer_table`."""
-    database.record(hog_shape=pattern.shape, hog_alphabet=" ".join(pattern.classes))
-
-
-def _recorded_pattern(database: Database) -> Pattern:
-    facts = database.provenance()
-    pattern = Pattern(str(facts.get("hog_shape")), tuple(str(facts.get("hog_alphabet")).split()))
-    is_known = pattern.classes in (tuple(AMINO_ACIDS), REDUCED_CLASSES)
-    if not is_known or not _is_sound(KmerTable(TABLE, pattern, True, 0, 0, 1, 1), 0):
-        raise database.damage("the provenance lacks the pattern of the HOGs' k-mers")
-    return pattern
 
 
 def load_member_hogs(database: Database) -> Integers:
@@ -126,20 +111,26 @@ def _postings(
 
 
 def write_hog_tables(
-    database: Database, threads: int | None = None, progress: Progress = silent
+    database: Database,
+    threads: int | None = None,
+    progress: Progress = silent,
+    pattern: Pattern | None = None,
 ) -> None:
     """Write, or write anew, the HOGs' sizes and k-mers. Call it after `write_kmer_tables`.
 
-    It does nothing to a file without HOGs. Families must lie in the order of their clusters.
+    The k-mers keep their pattern unless one is given. A file without HOGs gets none.
+    Families must lie in the order of their clusters.
     """
     if not has_hogs(database):
         database.rows("DELETE FROM hog_kmer; DELETE FROM hog_block")
         database.rows("DELETE FROM kmer_table WHERE name = ?", TABLE)
         return
-    if (entry := read_entry(database, TABLE)) and not entry.rebuildable:
-        raise DatabaseError(f"{database.name} has no sequences, so its k-mers cannot be rebuilt")
-    pattern, targets = _recorded_pattern(database), load_targets(database)
-    member_hogs = load_member_hogs(database)
+    if pattern is None:
+        entry = described_entry(database, TABLE)
+        if entry is None or not entry.rebuildable:
+            raise DatabaseError(f"{database.name}: the HOGs' k-mers cannot be rebuilt from it")
+        pattern = entry.pattern
+    targets, member_hogs = load_targets(database), load_member_hogs(database)
     _write_sizes(database, member_hogs, targets)
     tally = Tally(records := read_hog_records(database))
     if ((member_hogs != NO_HOG) & (records["family"][member_hogs] != targets.clusters)).any():

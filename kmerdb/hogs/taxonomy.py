@@ -140,8 +140,9 @@ class Taxonomy:
         parents = [max(parent - top, -1) for parent in self.parents[nodes]]
         return type(self)(self.names[nodes], parents, self.source)
 
-    def clade(self, top: int) -> range:
-        return range(top, self.last[top] + 1)
+    def clades(self, names: Sequence[str]) -> set[int]:
+        """The named taxa and all below them."""
+        return {node for top in map(self.find, names) for node in range(top, self.last[top] + 1)}
 
     def is_leaf(self, node: int) -> bool:
         return self.last[node] == node

@@ -92,10 +92,6 @@ def has_hogs(database: Database) -> bool:
 
 def hog_entry(database: Database) -> KmerTable:
     entry = read_entry(database, TABLE)
-    if entry is None and has_hogs(database):
-        raise DatabaseError(
-            f"{database.name} is a slim copy, without the k-mers that placing needs"
-        )
     if entry is None:
         raise DatabaseError(
             f"{database.name} has no HOGs; make it with `build --orthoxml` or `import omamer`"

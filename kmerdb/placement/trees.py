@@ -1,0 +1,141 @@
+"""A model's HOGs as arrays, and the two questions that k-mers answer about them."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kmerdb.alphabet import Integers
+from kmerdb.classify.model import Model
+from kmerdb.hogs.taxonomy import Taxonomy
+from kmerdb.kernels.hog_kmers import Records
+from kmerdb.kernels.kmers import key_rule, keys_between
+from kmerdb.kernels.placement import (
+    MATCH,
+    NONE,
+    STEP,
+    Lists,
+    Segments,
+    Trees,
+    add_best_paths,
+    find_depths,
+    find_last_descendants,
+    rank_families,
+    trace_paths,
+)
+from kmerdb.kernels.simd import LANES
+from kmerdb.storage.database import Database
+from kmerdb.storage.hog_rows import HogRows, load_hog_records
+from kmerdb.storage.proteins import load_texts
+from kmerdb.texts import Texts
+
+_HIGHEST_CHANCE = 1 - 1e-9
+
+
+class Paths(NamedTuple):
+    """Match i's way down its family is steps[bounds[i]:bounds[i + 1]], and starts at the root."""
+
+    matches: Records
+    bounds: Integers
+    steps: Records
+
+    @property
+    def rows(self) -> Integers:
+        """Each step's match."""
+        return np.repeat(np.arange(len(self.matches)), np.diff(self.bounds))
+
+
+def hog_ids(model: Model) -> Texts:
+    """By HOG number."""
+    return model.part("hog_ids", lambda database: load_texts(database, "hog", "id"))
+
+
+def forest_of(model: Model) -> "Forest":
+    return model.part("forest", Forest)
+
+
+def _trees_of(records: Records, clusters: int) -> Trees:
+    parents, families = (records[field].astype(np.int32) for field in ("parent", "family"))
+    last = np.arange(len(records), dtype=np.int32)
+    find_last_descendants(parents, last)
+    kmers, on_best_path = records["kmers"].astype(np.int64), np.empty(len(records), np.int64)
+    add_best_paths(parents, 0, kmers, on_best_path)
+    postings = max(int(kmers.sum()), 1)
+    tops = np.flatnonzero(parents == NONE)
+    roots, chances = np.full(clusters, NONE, np.int32), np.zeros(clusters)
+    roots[families[tops]], chances[families[tops]] = tops, records["crowd"][tops] / postings
+    chances = np.clip(chances, 0.5 / postings, _HIGHEST_CHANCE)
+    return Trees(parents, last, families, on_best_path / postings, roots, chances, len(tops))
+
+
+def _lists_for(queries: Segments) -> Lists:
+    size = int((queries.ends - queries.starts).max(initial=0)) + LANES
+    keys, first, positions = np.empty((3, size), np.int32)
+    starts, ends = np.empty((2, size), np.int64)
+    return Lists(keys, first, np.empty(4 * size, np.int32), positions, starts, ends)
+
+
+class Forest:
+    """Threads may share one."""
+
+    def __init__(self, database: Database) -> None:
+        self.rows = HogRows(database)
+        self.rule = key_rule(self.rows.entry.pattern)
+        self.records, self.taxonomy = load_hog_records(database), Taxonomy.load(database)
+        self.trees = trees = _trees_of(self.records, database.row_count("cluster"))
+        self.everywhere = np.ones(len(self.records), np.bool_)
+        self._depths = np.empty(len(self.records), np.int32)
+        find_depths(trees.parents, self._depths)
+        self._deepest = np.zeros(len(trees.roots), np.int32)
+        np.maximum.at(self._deepest, trees.families, self._depths)
+        self._surprisals = -np.log(trees.family_chances)
+
+    def on_lineage(self, taxon: int) -> NDArray[np.bool_]:
+        """For each HOG, whether its level is the taxon or one of its ancestors."""
+        levels = self.records["level"]
+        return np.asarray((levels <= taxon) & (taxon <= np.array(self.taxonomy.last)[levels]))
+
+    def _fetch(self, queries: Segments) -> None:
+        if self.rows.is_complete:
+            return
+        if (queries.ends - queries.starts).sum() > self.rows.row_count // 2:
+            return self.rows.fetch()
+        bounds = zip(queries.starts.tolist(), queries.ends.tolist(), strict=True)
+        keys = [keys_between(self.rule, queries.residues, *span) for span in set(bounds)]
+        wanted = np.concatenate([np.empty(0, np.int64), *keys])
+        self.rows.fetch(wanted[wanted >= 0])
+
+    def rank(self, queries: Segments, most: int, alpha: float) -> Records:
+        """A row of significant matches for each query. Unused places have the family NONE."""
+        self._fetch(queries)
+        least_significance = -math.log(alpha)
+        # A count of c is at least as likely as c matches in a row.
+        needed = least_significance + math.log(self.trees.family_count)
+        least_counts = np.minimum(needed / self._surprisals, 1 << 30).astype(np.int32)
+        ranked = np.zeros((len(queries.starts), most + 2), MATCH)
+        ranked["family"] = NONE
+        clusters = len(self.trees.roots)
+        rank_families(
+            self.rule, self.rows.index, self.trees, queries, least_significance, least_counts,
+            _lists_for(queries), np.zeros((clusters, 4), np.int32),
+            np.empty(clusters + 1, np.int32), ranked,
+        )  # fmt: skip
+        return ranked[:, :most]
+
+    def trace(
+        self, queries: Segments, families: NDArray[np.integer],
+        allowed: NDArray[np.bool_] | None = None,
+    ) -> Paths:  # fmt: skip
+        """Follow each segment down its family, which must have HOGs, through `allowed` HOGs."""
+        self._fetch(queries)
+        matches, bounds = np.zeros(len(families), MATCH), np.zeros(len(families) + 1, np.int64)
+        matches["family"] = families
+        roots = self.trees.roots[families]
+        counts = np.empty((2, (self.trees.last[roots] + 1 - roots).max(initial=0)), np.int64)
+        steps = np.empty(self._deepest[families].sum(), STEP)
+        trace_paths(
+            self.rule, self.rows.index, self.trees, self.everywhere if allowed is None else allowed,
+            queries, _lists_for(queries), counts, matches, bounds, steps,
+        )  # fmt: skip
+        return Paths(matches, bounds, steps[: bounds[-1]])

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from kmerdb.clustering.settings import DEFAULT, Clustering
+from kmerdb.commands import cluster_options
 from kmerdb.commands.options import DatabasePath, Force, ManyFilesCommand, Threads
 from kmerdb.commands.terminal import progress_bar, say, say_contents
 from kmerdb.errors import InputError
@@ -33,7 +35,10 @@ def build(
     proteins: Annotated[list[Path], typer.Option(metavar="FASTA...", help="Protein files.")],
     clusters: Annotated[
         Path | None,
-        typer.Option(help="Representative and member on each line, or CD-HIT's .clstr."),
+        typer.Option(
+            help="Representative and member on each line, or CD-HIT's .clstr.",
+            show_default="cluster the proteins",
+        ),
     ] = None,
     k: Annotated[
         int | None,
@@ -43,6 +48,11 @@ def build(
             show_default=f"{DEFAULT_K}; {_USUAL.k}",
         ),
     ] = None,
+    identity: cluster_options.Identity = DEFAULT.identity,
+    coverage: cluster_options.Coverage = DEFAULT.coverage,
+    recruit: cluster_options.Recruit = None,
+    recruit_identity: cluster_options.RecruitIdentity = DEFAULT.recruit_identity,
+    leave_out: cluster_options.LeaveOut = None,
     orthoxml: Annotated[
         Path | None, _for_hogs(help="Hierarchical orthologous groups; each root becomes a cluster.")
     ] = None,
@@ -71,13 +81,16 @@ def build(
     threads: Threads = None,
     force: Force = False,
 ) -> None:  # fmt: skip
-    """Build a database from proteins and their clusters or orthologous groups."""
+    """Build a database from proteins, with or without their clusters or orthologous groups."""
     hogs = HogOptions(
         _USUAL.k, spaced_seed, reduced_alphabet, root_taxon, min_family_size, min_completeness,
         require_both, tuple(hide_taxon or ()),
     )  # fmt: skip
     if orthoxml and clusters:
         raise InputError("give either --orthoxml or --clusters")
+    clustering = Clustering(identity, coverage, tuple(recruit or ()), recruit_identity, leave_out)
+    if clusters or orthoxml:
+        cluster_options.refuse_if_set(clustering, "--clusters" if clusters else "--orthoxml")
     if not orthoxml and (species_tree or hogs != _USUAL):
         raise InputError("the options about taxa, families and seeds need --orthoxml")
     if k and spaced_seed and k != spaced_seed.count("1"):
@@ -89,12 +102,10 @@ def build(
 
             hogs = dataclasses.replace(hogs, k=k or hogs.k)
             report = build_hogs(path, proteins, orthoxml, species_tree, hogs, **common)
-        elif clusters:
+        else:
             from kmerdb.building.build import build
 
-            build(path, proteins, clusters, k=k or DEFAULT_K, **common)
-        else:
-            raise InputError("give --clusters or --orthoxml")
+            build(path, proteins, clusters or clustering, k=k or DEFAULT_K, **common)
     if orthoxml:
         _say_left_out(report)
     say_contents(path)

@@ -104,6 +104,8 @@ def _postings(
     sizes = np.diff(targets.starts[block.first : block.end + 1])
     hogs = np.repeat(member_hogs[block.first : block.end], sizes)
     keys[hogs == NO_HOG] = -1
+    # A spaced k-mer could skip the border between two proteins.
+    keys[np.maximum(np.cumsum(sizes)[:, None] - np.arange(1, rule.offsets[-1] + 2), 0)] = -1
     first = first_in_groups(keys, block.cluster_bounds)
     merge_into_first(first, parents, hogs)
     posted = np.flatnonzero(first == np.arange(len(keys), dtype=np.int32))

@@ -50,6 +50,9 @@ class Segments(NamedTuple):
     starts: Integers
     ends: Integers
 
+    def take(self, chosen: Integers) -> "Segments":
+        return Segments(self.residues, self.starts[chosen], self.ends[chosen])
+
 
 class Lists(NamedTuple):
     """Scratch: the k-mer at positions[i] has the words from starts[i] to ends[i]."""
@@ -114,7 +117,8 @@ def binomial_surprise(count: int, trials: int, chance: float) -> float:
 
 @step
 def _describe(match: np.void, trees: Trees, family: int, kmers: int, count: int, span: int) -> None:
-    chance = trees.family_chances[family]
+    # A sound file posts a family once for each k-mer.
+    chance, count = trees.family_chances[family], min(count, kmers)
     match["family"], match["kmers"], match["count"], match["span"] = family, kmers, count, span
     match["normcount"] = (count - chance * kmers) / (max(kmers, 1) * (1 - chance))
     match["significance"] = 0.0

@@ -8,7 +8,9 @@ from numpy.typing import NDArray
 
 from kmerdb.alphabet import Integers
 from kmerdb.classify.model import Model
+from kmerdb.classify.queries import letter_count
 from kmerdb.hogs.taxonomy import Taxonomy
+from kmerdb.kernels.frames import Queries, frames_for, read_all_frames
 from kmerdb.kernels.hog_kmers import Records
 from kmerdb.kernels.kmers import key_rule, keys_between
 from kmerdb.kernels.placement import (
@@ -55,6 +57,13 @@ def forest_of(model: Model) -> "Forest":
     return model.part("forest", Forest)
 
 
+def frames_of(queries: Queries) -> Segments:
+    """Six for each query. A protein is the first of its six."""
+    frames = frames_for(letter_count(queries), len(queries.starts))
+    read_all_frames(queries, frames)
+    return Segments(frames.residues, frames.starts, frames.ends)
+
+
 def _trees_of(records: Records, clusters: int) -> Trees:
     parents, families = (records[field].astype(np.int32) for field in ("parent", "family"))
     last = np.arange(len(records), dtype=np.int32)
@@ -90,10 +99,17 @@ class Forest:
         self._deepest = np.zeros(len(trees.roots), np.int32)
         np.maximum.at(self._deepest, trees.families, self._depths)
         self._surprisals = -np.log(trees.family_chances)
+        self._kmers_before = np.append(0, np.cumsum(self.records["kmers"]))
+        taxa = range(len(self.taxonomy.names))
+        self.species_counts = np.array(list(map(self.taxonomy.leaf_count, taxa)))
 
-    def on_lineage(self, taxon: int) -> NDArray[np.bool_]:
+    def kmers_below(self, hogs: NDArray[np.integer]) -> Integers:
+        """The postings of each HOG and its descendants."""
+        return np.asarray(self._kmers_before[self.trees.last[hogs] + 1] - self._kmers_before[hogs])
+
+    def on_lineage(self, name: str) -> NDArray[np.bool_]:
         """For each HOG, whether its level is the taxon or one of its ancestors."""
-        levels = self.records["level"]
+        taxon, levels = self.taxonomy.find(name), self.records["level"]
         return np.asarray((levels <= taxon) & (taxon <= np.array(self.taxonomy.last)[levels]))
 
     def _fetch(self, queries: Segments) -> None:

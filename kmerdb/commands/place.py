@@ -1,0 +1,74 @@
+"""`kmerdb place`."""
+
+import sys
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from kmerdb.commands import options
+from kmerdb.commands.terminal import progress_bar, say
+from kmerdb.placement.settings import DEFAULT_THRESHOLD, PlaceMethod, PlaceSettings
+
+app = typer.Typer()
+_USUAL = PlaceSettings()
+
+
+@app.command(
+    rich_help_panel="Analyse sequences",
+    epilog="Example: kmerdb place hogs.db proteome.faa --taxon Rosids -o proteome.hogmap",
+)
+def place(
+    path: options.DatabasePath,
+    proteins: Annotated[
+        list[Path], typer.Argument(metavar="PROTEINS...", help="FASTA files; - for standard input.")
+    ],
+    output: options.Output = None,
+    taxon: Annotated[
+        str | None,
+        typer.Option(
+            help="The proteins' species, or the smallest clade of the tree that holds it."
+        ),
+    ] = None,
+    method: Annotated[
+        PlaceMethod, typer.Option(help="kmerdb's own rule, or that of OMAmer 2.")
+    ] = _USUAL.method,
+    threshold: Annotated[
+        float | None,
+        typer.Option(
+            help="Least confidence (adaptive) or score (omamer) of a subfamily. "
+            "Higher is more precise, lower more specific.",
+            show_default="; ".join(map(str, DEFAULT_THRESHOLD.values())),
+        ),
+    ] = None,
+    family_alpha: Annotated[
+        float, typer.Option(help="Highest corrected p-value of a family.")
+    ] = _USUAL.family_alpha,
+    top: Annotated[
+        int, typer.Option("--top", "-n", help="Most families to list for a protein, best first.")
+    ] = _USUAL.top,
+    family_only: Annotated[
+        bool, typer.Option("--family-only", help="Do not look for subfamilies.")
+    ] = False,
+    members: Annotated[
+        bool, typer.Option("--members", help="Add a column with each HOG's member genes.")
+    ] = False,
+    threads: options.Threads = None,
+) -> None:
+    """Place proteins in families and subfamilies (HOGs)."""
+    from kmerdb.placement.run import place_files
+
+    started = time.perf_counter()
+    settings = PlaceSettings(method, threshold, family_alpha, top, family_only, taxon, members)
+    with progress_bar(output is not None or not sys.stdout.isatty()) as progress:
+        summary = place_files(path, proteins, output, settings, threads=threads, progress=progress)
+    if method is PlaceMethod.ADAPTIVE and not summary.could_align:
+        say(f"{path} has no sequences to align to, so weak calls rest on k-mers alone")
+    if taxon is not None:
+        say(f"{summary.off_lineage:,} proteins fit best off the lineage of {taxon}")
+    say(
+        f"{summary.placed:,} of {summary.queries:,} proteins placed "
+        f"({summary.placed / max(summary.queries, 1):.1%}) by the {method} method "
+        f"in {time.perf_counter() - started:.1f} s; model {summary.digest[:12]}"
+    )

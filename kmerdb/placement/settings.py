@@ -1,0 +1,43 @@
+"""What a user can choose about placing. It imports no numpy."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from kmerdb.errors import InputError
+
+MOST_FAMILIES = 1000
+
+
+class PlaceMethod(StrEnum):
+    ADAPTIVE = "adaptive"
+    OMAMER = "omamer"
+
+
+DEFAULT_THRESHOLD = {PlaceMethod.ADAPTIVE: 0.4, PlaceMethod.OMAMER: 0.1}
+
+
+@dataclass(frozen=True)
+class PlaceSettings:
+    """`threshold` is the least confidence of a subfamily; for OMAmer's rule, its least score.
+
+    `family_alpha` is the highest corrected p-value of a family. `taxon` names the queries'
+    species, or the smallest clade of the species tree that holds it.
+    """
+
+    method: PlaceMethod = PlaceMethod.ADAPTIVE
+    threshold: float | None = None
+    family_alpha: float = 1e-6
+    top: int = 1
+    family_only: bool = False
+    taxon: str | None = None
+    members: bool = False
+
+    def __post_init__(self) -> None:
+        if self.method not in list(PlaceMethod):
+            raise InputError(f"the method must be adaptive or omamer, not {self.method}")
+        if not 0 < self.family_alpha <= 1:
+            raise InputError(f"alpha must be above 0 and at most 1, not {self.family_alpha}")
+        if not 0 <= (self.threshold or 0) <= 1:
+            raise InputError(f"the threshold must be from 0 to 1, not {self.threshold}")
+        if not 1 <= self.top <= MOST_FAMILIES:
+            raise InputError(f"top must be from 1 to {MOST_FAMILIES:,}, not {self.top}")

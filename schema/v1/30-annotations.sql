@@ -57,6 +57,7 @@ CREATE TABLE homology_hit (
     template_start  INTEGER NOT NULL,
     template_end    INTEGER NOT NULL,
     template_length INTEGER NOT NULL,
+    pair_score      REAL,              -- bits of the two representatives, if both are in this file
     features        TEXT,              -- JSON: what the model was given, before clamping
     PRIMARY KEY (cluster, library, template)
 ) WITHOUT ROWID;

@@ -1,0 +1,102 @@
+"""Name a database's hypothetical clusters by searching a library."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from kmerdb import __version__
+from kmerdb.classify.model import Model
+from kmerdb.errors import DatabaseError
+from kmerdb.formats.files import PathLike
+from kmerdb.homology import hhsuite, own_library, store
+from kmerdb.homology.families import Families
+from kmerdb.homology.hits import Library, Search
+from kmerdb.homology.journal import Journal, work_folder
+from kmerdb.homology.judge import Judge
+from kmerdb.homology.libraries import Context, open_library, version_of
+from kmerdb.homology.names import Descriptions, name_in
+from kmerdb.homology.settings import Engine
+from kmerdb.parallel import ordered_map
+from kmerdb.progress import Progress, silent
+from kmerdb.storage.database import Database
+from kmerdb.storage.publish import edited_copy
+
+
+def annotate(
+    path: PathLike,
+    library: PathLike | None = None,
+    *,
+    engine: Engine | None = None,
+    version: str | None = None,
+    names: PathLike | None = None,
+    only: Sequence[str] | None = None,
+    judge: Judge | None = None,
+    threads: int | None = None,
+    progress: Progress = silent,
+) -> store.Summary:
+    """Without a `library`, the file's own named clusters are searched."""
+    judge, descriptions = judge or Judge(), Descriptions(names)
+    with Database.open(path) as database, work_folder(Path(path)) as (folder, scratch):
+        database.threads = threads
+        digest, clusters = store.protein_digests(database), store.read_clusters(database)
+        families = Families(Model(database))
+        wanted = clusters if only is None else store.clusters_named(database, clusters, only)
+        queries = [c for c in wanted if c.needs_name and families.lengths[c.number]]
+        if not queries:
+            return store.Summary()
+        context = Context(families, judge, descriptions, scratch, threads, progress)
+        if library is None:
+            search = _own_library(clusters, engine, context)
+        else:
+            search = open_library(Path(library), engine, context)
+        journal = Journal(folder, (__version__, digest, search.library, judge.digest))
+        pending = [cluster for cluster in queries if cluster.id not in journal.done]
+        _search(search, pending, len(queries), journal, context)
+        source = search.library._replace(version=version or search.library.version)
+        progress("Saving", 0, None)
+        with edited_copy(path) as copy:
+            if store.protein_digests(copy) != digest:
+                raise DatabaseError(f"{path}: its proteins changed during the search; run it again")
+            ids = {cluster.id for cluster in queries}
+            results = (
+                (
+                    cluster,
+                    [
+                        h._replace(description=descriptions.of(h.template, h.description))
+                        for h in hits
+                    ],
+                )
+                for cluster, hits in journal.results()
+                if cluster in ids
+            )
+            hit_count = store.write_hits(copy, source, results)
+            tiers = Counter(tier for id_, tier in store.write_names(copy).items() if id_ in ids)
+        journal.discard()
+    return store.Summary([source], len(queries), hit_count, tiers, len(queries) - len(pending))
+
+
+def _own_library(clusters: list[store.Cluster], engine: Engine | None, context: Context) -> Search:
+    families = context.families
+    names = {c.number: c.name for c in clusters if families.lengths[c.number] and name_in(c.name)}
+    if not names:
+        database = families.model.database.name
+        raise DatabaseError(f"{database}: no cluster has a name to lend; give a --library")
+    engine = engine or (Engine.HHSEARCH if hhsuite.is_installed() else Engine.HMMER)
+    version = version_of(f"{clusters[n].id}\t{name}\n".encode() for n, name in names.items())
+    library = Library(own_library.NAME, version, engine, len(names))
+    return own_library.OwnLibrary(families, names, library, context.judge, context.folder)
+
+
+def _search(
+    search: Search, pending: list[store.Cluster], total: int, journal: Journal, context: Context
+) -> None:
+    size, done = search.batch_size, total - len(pending)
+    batches = [pending[first : first + size] for first in range(0, len(pending), size)]
+    step = f"Searching {search.library.name}"
+    context.progress(step, done, total)
+    for batch, hits in ordered_map(
+        lambda batch: (batch, search.hits([c.number for c in batch])), batches, context.threads
+    ):
+        journal.add({cluster.id: found for cluster, found in zip(batch, hits, strict=True)})
+        done += len(batch)
+        context.progress(step, done, total)

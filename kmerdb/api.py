@@ -18,6 +18,7 @@ from kmerdb.explore.sections import Answer, Rows, Section
 from kmerdb.explore.summary import summarise
 from kmerdb.explore.tables import Loaded, Upload
 from kmerdb.formats.pairing import Pairing
+from kmerdb.placement.settings import PlaceMethod, PlaceSettings
 from kmerdb.storage.database import Database
 from kmerdb.vocabulary import BACTERIAL_CODE, DEFAULT_EVALUE, Method, Molecule
 
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     from kmerdb.explore.results import Results
     from kmerdb.formats.fragments import Fragments
     from kmerdb.formats.tables import Table
+    from kmerdb.placement.placer import Placer
 
 PathLike = str | os.PathLike[str]
 OneSequence: TypeAlias = "str | bytes | Seq | SeqRecord"
@@ -109,6 +111,37 @@ class Kmerdb:
 
         how = _choice(Molecule, molecule), _choice(Pairing, pairing) or Pairing.AUTO
         return Results(analyse, fragments_from(sequences, *how), self.database.threads)
+
+    def place(
+        self,
+        proteins: ManySequences,
+        *,
+        taxon: str | None = None,
+        method: str = PlaceSettings.method,
+        threshold: float | None = None,
+        family_alpha: float = PlaceSettings.family_alpha,
+        top: int = PlaceSettings.top,
+        family_only: bool = False,
+        members: bool = False,
+    ) -> "Results":
+        """Place proteins in families and subfamilies, lazily. It takes what `classify` takes."""
+        from kmerdb.explore.inputs import batches_of
+        from kmerdb.explore.results import Results
+        from kmerdb.formats.fragments import Fragments
+
+        rule = _choice(PlaceMethod, method) or PlaceSettings.method
+        placer = self._placer(
+            PlaceSettings(rule, threshold, family_alpha, top, family_only, taxon, members)
+        )
+        batches = map(Fragments, batches_of(proteins, None))
+        return Results(
+            lambda batch: placer.place(batch.reads).table, batches, self.database.threads, "N/A"
+        )
+
+    def _placer(self, settings: PlaceSettings) -> "Placer":
+        from kmerdb.placement.placer import Placer
+
+        return self.model.part(repr(settings), lambda _: Placer(self.model, settings))
 
     def explain(
         self,

@@ -2,7 +2,7 @@
 
 import itertools
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -56,8 +56,11 @@ def _is_letters(item: object) -> bool:
 def _items(source: Any) -> Iterable[Any]:
     if _is_letters(source):
         return [source]
+    if hasattr(source, "columns") or not isinstance(source, Iterable):
+        raise InputError(f"a {type(source).__name__} is no list, dict or Series of sequences")
     # A pandas Series is no Mapping, but its index names its values just the same.
-    return source.items() if isinstance(source, Mapping) or hasattr(source, "iloc") else source  # type: ignore[no-any-return]
+    items = getattr(source, "items", None)
+    return items() if items else source
 
 
 def _pairs(items: list[Any], done: int) -> Iterable[tuple[str, str]]:

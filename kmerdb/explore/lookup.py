@@ -45,10 +45,10 @@ def identify(database: Database, name: str, kind: Kind | None = None) -> Kind:
     if kind is None and len(name) in _k_of(database).values() and _is_residues(name):
         return Kind.KMER
     what = {None: "cluster, protein, HOG or k-mer", Kind.HOG: "HOG"}.get(kind, kind)
-    if similar := similar_ids(database, name, kinds):
-        hint = f"did you mean {', '.join(similar)}?"
-    elif kind is Kind.HOG and not database.row_count("hog"):
+    if kind is Kind.HOG and not database.row_count("hog"):
         hint = "it was built without HOGs"
+    elif similar := similar_ids(database, name, kinds):
+        hint = f"did you mean {', '.join(similar)}?"
     else:
         hint = "to find a cluster by its name, use kmerdb search"
     raise NotFoundError(f"{database.name} has no {what} {name}; {hint}")

@@ -90,7 +90,7 @@ def _study_parts(study: Study) -> Iterator[Section | Plot]:
         "fragments": int(fragments.sum()),
         "assigned": f"{assigned.sum():,} ({assigned.sum() / max(fragments.sum(), 1):.1%})",
         "clusters_met": len(study.clusters),
-        "database": study.summary["model"].get("database"),
+        "database": Path(str(study.summary["model"].get("database"))).name,
     }
     yield facts("Overview", overview | study.settings)
     if study.failed:
@@ -136,11 +136,12 @@ def _rarefaction(study: Study) -> Plot:
 def _abundances(study: Study) -> Iterator[Section | Plot]:
     """Shares of each sample's calls. No dense table of all clusters and samples is made."""
     calls, samples = np.maximum(study.totals("calls"), 1), range(len(study.samples))
-    mean = sum(_sample_counts(study, sample) / calls[sample] for sample in samples) / len(samples)
-    order = np.argsort(-np.asarray(mean), kind="stable")[:_MOST_CLUSTERS_TO_COMPARE]
+    total = sum(_sample_counts(study, sample) / calls[sample] for sample in samples)
+    mean = total / np.count_nonzero(study.totals("calls"))
+    order = np.argsort(-mean, kind="stable")[:_MOST_CLUSTERS_TO_COMPARE]
     shares = np.array([_sample_counts(study, s)[order] / calls[s] for s in samples]).T
     by_names: Counter[str] = Counter()
-    for name, share in zip(study.names, np.asarray(mean).tolist(), strict=True):
+    for name, share in zip(study.names, mean.tolist(), strict=True):
         by_names[name] += 100 * share
     yield _ranking("Commonest names", by_names.most_common(), "mean % of calls")
     top = order[: 2 * _TOP].tolist()

@@ -31,6 +31,7 @@ def add_functions(source: "Kmerdb", connection: apsw.Connection) -> None:
     )
     TableFunction(lambda: ("position", "kmer"), functions.kmers).add_to(connection, "kmers")
     _add_analysis(connection, "classify", source.classify)
+    _add_analysis(connection, "place", source.place)
 
 
 def _add_scalar(connection: apsw.Connection, name: str, function: Callable[..., Any]) -> None:

@@ -99,7 +99,7 @@ class Kmerdb:
         settings = Settings(_choice(Method, method), min_score, evalue, sensitive, genetic_code)
         classifier = self._classifier(settings)
         if self._preload and classifier.method is Method.VERIFIED:
-            self.model.part("all seeds", lambda _: self.model.searcher.seeds.fetch())
+            self._load_all_seeds()
         elif self._preload:
             self.model.frequencies.load_whole()
         from kmerdb.explore.inputs import fragments_from
@@ -133,10 +133,17 @@ class Kmerdb:
         placer = self._placer(
             PlaceSettings(rule, threshold, family_alpha, top, family_only, taxon, members)
         )
+        if self._preload:
+            self.model.part("all HOG k-mers", lambda _: placer.forest.rows.fetch())
+        if self._preload and placer.can_align:
+            self._load_all_seeds()
         batches = map(Fragments, batches_of(proteins, None))
         return Results(
             lambda batch: placer.place(batch.reads).table, batches, self.database.threads, "N/A"
         )
+
+    def _load_all_seeds(self) -> None:
+        self.model.part("all seeds", lambda _: self.model.searcher.seeds.fetch())
 
     def _placer(self, settings: PlaceSettings) -> "Placer":
         from kmerdb.placement.placer import Placer
@@ -162,12 +169,23 @@ class Kmerdb:
         on long DNA, that with the number `gene` (from 1) is, or the best.
         """
         settings = Settings(_choice(Method, method), min_score, evalue, sensitive, genetic_code)
-        classifier = self._classifier(settings)
+        has_hogs = self.database.row_count("hog") > 0
+        # A database imported from OMAmer can only place.
+        only_places = has_hogs and not self.database.value(
+            "SELECT 1 FROM kmer_table WHERE name IN ('seed', 'kmer')"
+        )
+        classifier = None if only_places else self._classifier(settings)
         from kmerdb.explain.explanation import Explanation
         from kmerdb.explore.inputs import one_of
 
         batch = one_of(sequence, name, _choice(Molecule, molecule))
-        return Answer(Explanation(classifier, batch, gene).sections())
+        if classifier is None:
+            from kmerdb.explain.hogs import placement
+
+            return Answer(placement(self._placer(PlaceSettings()), batch))
+        explanation = Explanation(classifier, batch, gene)
+        hogs = explanation.hog_sections(self._placer(PlaceSettings())) if has_hogs else ()
+        return Answer([*explanation.sections(), *hogs])
 
     def _classifier(self, settings: Settings) -> "Classifier":
         def make(_: Database) -> "Classifier":

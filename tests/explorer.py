@@ -41,8 +41,12 @@ def _copies(*parts):
     return f"<paralogGroup>{''.join(parts)}</paralogGroup>"
 
 
-@functools.cache
 def hog_file(tmp_path_factory):
+    return _build_once(tmp_path_factory.getbasetemp() / "explorer-hogs")
+
+
+@functools.cache
+def _build_once(folder):
     rng, sequences, families = np.random.default_rng(5), {}, []
 
     def gene(name, family, ancestor):
@@ -68,7 +72,7 @@ def hog_file(tmp_path_factory):
         + "</genes></database></species>"
         for taxid, name in enumerate("ABC", 1)
     )
-    folder = tmp_path_factory.mktemp("hogs")
+    folder.mkdir()
     (folder / "tree.nwk").write_text("((A,B)AB,C)ABC;")
     (folder / "hogs.orthoxml").write_text(
         '<orthoXML xmlns="http://orthoXML.org/2011/" version="0.3" origin="t" originVersion="1">'

@@ -1,5 +1,6 @@
 """Every command has help, an example that parses, a place in the docs, and completion."""
 
+import itertools
 import re
 import shlex
 import shutil
@@ -30,9 +31,10 @@ def test_a_command_has_help_and_an_example_that_parses(name):
     command = COMMANDS[name]
     assert command.help
     assert [parameter.name for parameter in command.params if not parameter.help] == []
-    example = re.search(rf"Examples?:\s+(?:.*\| )?{name} ?([^|>\n]*)", command.epilog or "")
+    example = re.search(rf"Examples?:\s+(?:.*\| )?{name} ?(.*)", command.epilog or "")
     assert example
-    command.make_context(name, shlex.split(example[1]))
+    words = itertools.takewhile(lambda word: word not in ("|", ">"), shlex.split(example[1]))
+    command.make_context(name, list(words))
     assert "Example" in run(*name.split()[1:], "--help").out
 
 

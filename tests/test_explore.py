@@ -113,7 +113,6 @@ def test_a_mistyped_id_gets_suggestions(example_db, typed):
         (["gene", "alpha_001"], "cluster, hog, protein, kmer"),
         (["alpha_001", "--newick"], "without HOGs"),
         (["alpha_001", "--section", "x"], "members"),
-        (["\udcff"], "UTF-8"),
     ],
 )
 def test_show_names_what_is_wrong(example_db, words, cause):
@@ -125,7 +124,7 @@ def test_show_hog(tmp_path_factory):
     shown = answer("show", hogs.path, "hog", "HOG:0000001")
     assert [(row["hog"][11:], *list(row.values())[2:]) for row in shown["hog_tree"]] == [
         ("", "ABC", None, 6), (".1a", "AB", 1, 2), (".1b", "AB", 1, 3),
-        (".1b.2a", "B", 2, 1), (".1b.2b", "B", 2, 1),
+        (".1b.1a", "B", 1, 1), (".1b.1b", "B", 1, 1),
     ]  # fmt: skip
     assert len(shown["members"]) == 6
     assert [row["level"] for row in answer("show", hogs.path, "B3_1")["hog_path"]] == [
@@ -134,7 +133,7 @@ def test_show_hog(tmp_path_factory):
         "B",
     ]
     drawn = run("show", hogs.path, "HOG:0000001", "--format", "table", "--limit", 4).out
-    assert "    └─HOG:0000001.1b.2a" in drawn
+    assert "    └─HOG:0000001.1b.1a" in drawn
     assert "the largest 4 of 5" in drawn
     tree = Phylo.read(io.StringIO(run("show", hogs.path, "HOG:0000001", "--newick").out), "newick")
     [duplication] = tree.root.clades

@@ -64,12 +64,12 @@ def expectations(folder):
     return {
         "largest families": lambda rows: first_column(rows) == ids[2::3][:10],
         "Who is in": lambda rows: first_column(rows) == members,
-        "have a k-mer": lambda rows: ("alpha_002", 1.0) in [(r["cluster"], r["frequency"]) for r in rows],
+        "have a k-mer": lambda rows: [(r["cluster"], r["count"]) for r in rows] == [(ids[2], 3)],
         "no other cluster": lambda rows: [row["frequency"] for row in rows] == [1] * 10,
         "share the most": lambda rows: len(rows) == 10 and 0 < rows[0]["shared"] < 20,
         "exactly once": lambda rows: first_column(rows) == ids[2::3],
         "only one organism": lambda rows: first_column(rows) == ids[::3],
-        "from homology": lambda rows: [(r["name"], r["tier"]) for r in rows] == [("globin", "high")],
+        "from homology": lambda rows: [row[2:4] for row in values(rows)] == [("globin", "high")],
         "still unknown": lambda rows: len(rows) == 10 and rows[0]["size"] == 3,
         "line of descent": lambda rows: [row["level"] for row in rows] == ["ABC", "AB", "B"],
         "copies of a HOG": lambda rows: values(rows) == [("A", 2), ("B", 3), ("C", 1)],
@@ -133,7 +133,7 @@ def test_look_ups_through_views_use_indexes(tmp_path_factory, view, key):
         plan = connection.execute(f"EXPLAIN QUERY PLAN {sql}", ["x"]).fetchall()
     with Database.open(path) as database:
         plan += database.rows(f"EXPLAIN QUERY PLAN {sql}", "x")
-    scanned = {step[3].split()[1] for step in plan if step[3].startswith("SCAN")}
+    scanned = {step[3].split()[1] for step in plan if re.match(r"SCAN \w", step[3])}
     assert scanned <= {"byte_values", "place", "CONSTANT", view}
     assert not any("AUTOMATIC" in step[3] for step in plan)
 

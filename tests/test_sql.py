@@ -154,7 +154,8 @@ def test_functions_agree_with_the_views(example_db):
         "\ufeff" + CLEAN.replace(",", ";").replace("\n", "\r\n"),
         "My mapping,,,\n\n" + CLEAN + ",,,\n",
         "## made by a tool\n#" + CLEAN.replace(",\n", ",NA\n") + "## 2 rows\n",
-        CLEAN.replace(",", " , ").replace("K00001", '"K00001"'),
+        CLEAN.replace(",", " , "),
+        CLEAN.replace("K00001", '"K00001"'),
         gzip.compress(CLEAN.encode()),
     ],
 )
@@ -223,4 +224,7 @@ def test_the_output_of_classify_comes_back_as_it_was(example_db, tmp_path):
     with kmerdb.open(example_db) as db:
         stored = db.sql("SELECT * FROM calls", attach={"calls": calls})
         for row, exact in zip(stored, db.classify(reads), strict=True):
-            assert row == pytest.approx(exact, rel=0.06)
+            assert row == {
+                name: pytest.approx(value, rel=0.06) if isinstance(value, float) else value
+                for name, value in exact.items()
+            }

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from kmerdb.classify.classifier import Classifier
 from kmerdb.classify.queries import queries_of, split_by_length
 from kmerdb.errors import InputError
-from kmerdb.explain.frames import Frame, KmerMatches, frames_of, match_kmers
+from kmerdb.explain.frames import FRAME_NAMES, Frame, KmerMatches, frames_of, match_kmers
 from kmerdb.explain.pictures import alignment, kmer_tracks
 from kmerdb.explain.rivals import aligned_rivals, frequent_rivals
 from kmerdb.explore.postings import kmer_entry
@@ -15,6 +16,9 @@ from kmerdb.formats.sequences import Sequences
 from kmerdb.kernels.stretches import SHORTEST_STRETCH
 from kmerdb.storage.catalog import read_entry
 from kmerdb.vocabulary import Method
+
+if TYPE_CHECKING:
+    from kmerdb.placement.placer import Placer
 
 MOST_LETTERS = 100_000
 _TRACKS, _RESIDUES_SHOWN = 3, 120
@@ -34,7 +38,7 @@ class Explanation:
         self.calls = _calls(classifier, batch)
         self.call = _chosen(self.calls, gene)
         self.is_long = len(split_by_length(batch, code)[2]) > 0
-        whole = queries_of(batch, code)
+        self.query = whole = queries_of(batch, code)
         self.frames = frames_of(whole)
         self.region = 1, length
         if self.is_long and self.call:
@@ -81,6 +85,17 @@ class Explanation:
                 "SELECT sequence FROM protein WHERE id = ?", protein
             )
             yield alignment(self.focus, self.frames, str(letters))
+
+    def hog_sections(self, placer: "Placer") -> Iterator[Section]:
+        from kmerdb.explain.hogs import placement, read_path
+
+        if not self.query.is_dna:
+            yield from placement(placer, self.batch)
+        elif self.call.get("protein"):
+            at, cluster = FRAME_NAMES.index(self.call["frame"]), self._number(self.call["cluster"])
+            if placer.forest.trees.roots[cluster] >= 0:
+                span = self.frames[at].span(self.call["query_start"], self.call["query_end"])
+                yield read_path(placer, self.query, at, span, cluster)
 
     def _number(self, cluster: str) -> int:
         return int(self.model.database.value("SELECT number FROM cluster WHERE id = ?", cluster))

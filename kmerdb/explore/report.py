@@ -137,7 +137,7 @@ def _abundances(study: Study) -> Iterator[Section | Plot]:
     """Shares of each sample's calls. No dense table of all clusters and samples is made."""
     calls, samples = np.maximum(study.totals("calls"), 1), range(len(study.samples))
     total = sum(_sample_counts(study, sample) / calls[sample] for sample in samples)
-    mean = total / np.count_nonzero(study.totals("calls"))
+    mean = np.asarray(total) / np.count_nonzero(study.totals("calls"))
     order = np.argsort(-mean, kind="stable")[:_MOST_CLUSTERS_TO_COMPARE]
     shares = np.array([_sample_counts(study, s)[order] / calls[s] for s in samples]).T
     by_names: Counter[str] = Counter()

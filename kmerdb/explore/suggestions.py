@@ -30,19 +30,20 @@ def _one_slip_away(typed: str) -> set[str]:
 def similar_ids(database: Database, typed: str, tables: Iterable[str], most: int = 5) -> list[str]:
     """Ids that hold the text in any case, then those one slip away or next in order."""
     typed = typed[:_LONGEST_TO_VARY]
-    slips = json.dumps(sorted(_one_slip_away(typed)))
+    slips = _one_slip_away(typed)
     holding: set[str] = set()
     near: set[str] = set()
     for table in tables:
         for found, condition, value in (
             (holding, r"id LIKE ? ESCAPE '\' ORDER BY id", containing(typed)),
-            (near, "id IN (SELECT value FROM json_each(?))", slips),
+            (near, "id IN (SELECT value FROM json_each(?))", json.dumps(sorted(slips))),
             (near, "id > ? ORDER BY id", typed),
             (near, "id < ? ORDER BY id DESC", typed),
         ):
             query = f"SELECT id FROM {table} WHERE {condition} LIMIT {_CANDIDATES}"
             found.update(str(name) for (name,) in database.rows(query, value))
-    closest = difflib.get_close_matches(typed, sorted(near - holding), most, cutoff=0.75)
+    alike = difflib.get_close_matches(typed, near - holding, 3 * _CANDIDATES, cutoff=0.75)
+    closest = sorted(alike, key=lambda name: name not in slips)
     return [*sorted(holding, key=lambda name: (len(name), name)), *closest][:most]
 
 

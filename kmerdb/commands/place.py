@@ -45,6 +45,10 @@ def place(
     family_alpha: Annotated[
         float, typer.Option(help="Highest corrected p-value of a family.")
     ] = _USUAL.family_alpha,
+    family_confidence: Annotated[
+        float,
+        typer.Option(help="Least probability that a distant protein is a member, not a relative."),
+    ] = _USUAL.family_confidence,
     top: Annotated[
         int, typer.Option("--top", "-n", help="Most families to list for a protein, best first.")
     ] = _USUAL.top,
@@ -60,7 +64,9 @@ def place(
     from kmerdb.placement.run import place_files
 
     started = time.perf_counter()
-    settings = PlaceSettings(method, threshold, family_alpha, top, family_only, taxon, members)
+    settings = PlaceSettings(
+        method, threshold, family_alpha, top, family_only, taxon, members, family_confidence
+    )
     with progress_bar(output is not None or not sys.stdout.isatty()) as progress:
         summary = place_files(path, proteins, output, settings, threads=threads, progress=progress)
     if method is PlaceMethod.ADAPTIVE and not summary.could_align:

@@ -14,17 +14,19 @@ from kmerdb.errors import InputError
 from kmerdb.formats.sequences import Sequences, sequences_of
 from kmerdb.formats.tables import Column, Numbers, Table
 from kmerdb.kernels.frames import FRAMES, Queries
-from kmerdb.kernels.placement import NONE, Floats, Segments
-from kmerdb.placement.families import Candidates, find_families
+from kmerdb.kernels.hog_families import NONE, Floats, Segments
+from kmerdb.placement.families import Candidates, by_kmers, is_doubtful, with_alignments
 from kmerdb.placement.settings import DEFAULT_THRESHOLD, PlaceMethod, PlaceSettings
 from kmerdb.placement.subfamilies import confidences, deepest
-from kmerdb.placement.trees import Paths, forest_of, frames_of, hog_ids
+from kmerdb.placement.trees import Paths, Ranking, forest_of, frames_of, hog_ids
 from kmerdb.storage.catalog import read_entry
 from kmerdb.texts import Texts
 from kmerdb.vocabulary import Molecule
 
 # Enough sequence to tell DNA from a peptide of alanines and glycines.
 _LETTERS_TO_REFUSE_DNA = 50
+# K-mers rank this many families beyond those asked for, in case some lie off the lineage.
+_SPARE_FAMILIES = 3
 # A placement off the lineage is flagged only if it is this sure.
 _CONFIDENCE_TO_FLAG = 0.9
 _NO_YES, _EVIDENCE = Texts.of(["no", "yes"]), Texts.of(["kmers", "alignment"])
@@ -50,6 +52,14 @@ class Placements:
     @property
     def hog_ids(self) -> list[str | None]:
         return self.best_ids.tolist()
+
+
+class _Search(NamedTuple):
+    """A batch's residues, and its families on any lineage."""
+
+    segments: Segments
+    ranking: Ranking
+    candidates: Candidates
 
 
 class _Descent(NamedTuple):
@@ -95,7 +105,8 @@ class Placer:
         return list(self.place(sequences_of([])).table.columns)
 
     def place(self, batch: Sequences) -> Placements:
-        segments, everywhere, found = self._search(batch)
+        search = self._search(batch)
+        segments, found = search.segments, self._placed(search)
         # Each query has a row for each of its families, and at least one.
         row_counts = np.bincount(found.candidates.queries, minlength=len(batch)).clip(1)
         first_rows = np.cumsum(row_counts) - row_counts
@@ -105,7 +116,7 @@ class Placer:
         columns = self._columns(found, hogs, rows, (segments.ends - segments.starts)[queries])
         flagged = np.zeros(len(batch), np.bool_)
         if self._lineage is not None:
-            flagged, more = self._off_lineage(segments, everywhere.best(1), found, self._lineage)
+            flagged, more = self._off_lineage(search, found, self._lineage)
             columns |= {name: column.take(queries) for name, column in more.items()}
         return Placements(
             hogs[first_rows],
@@ -116,7 +127,7 @@ class Placer:
 
     def path(self, batch: Sequences) -> Table:
         """A row for each HOG on the way down each family, also beyond the chosen one."""
-        found = self._search(batch)[2]
+        found = self._placed(self._search(batch))
         steps, numbers = found.paths.steps, np.arange(len(found.paths.steps))
         return Table({
             "query": batch.ids.take(found.candidates.queries[found.paths.rows]),
@@ -129,25 +140,36 @@ class Placer:
             "chosen": _NO_YES.take(np.isin(numbers, found.chosen).astype(np.int64)),
         })  # fmt: skip
 
-    def _search(self, batch: Sequences) -> tuple[Segments, Candidates, _Descent]:
-        """The proteins' residues, their families on any lineage, and their placements."""
-        queries = _protein_queries(batch)
-        frames = frames_of(queries)
-        segments = frames.take(np.arange(len(batch)) * FRAMES)
+    def _search(self, batch: Sequences) -> _Search:
+        queries, settings = _protein_queries(batch), self.settings
+        segments = frames_of(queries).take(np.arange(len(batch)) * FRAMES)
+        ranking = self.forest.rank(segments, settings.top + _SPARE_FAMILIES, settings.family_alpha)
+        doubtful = is_doubtful(ranking.matches) | ~self._is_on_lineage(
+            ranking.matches[:, 0]["family"]
+        )
+        if not (self.can_align and doubtful.any()):
+            return _Search(segments, ranking, by_kmers(ranking.matches))
         with self.model.database.naming_damage():
-            everywhere = kept = find_families(
-                self.model, queries, segments, self.settings, self.can_align
+            candidates = with_alignments(
+                self.model, queries, segments, ranking.matches, np.flatnonzero(doubtful), settings
             )
-        if self._lineage is not None:
-            kept = kept.where(self._lineage[self.forest.trees.roots[kept.families]])
-        found = self._descend(segments, kept.best(self.settings.top), self._lineage, self.threshold)
-        return segments, everywhere, found
+        return _Search(segments, ranking, candidates)
+
+    def _is_on_lineage(self, families: np.ndarray) -> NDArray[np.bool_]:
+        lineage = self.forest.everywhere if self._lineage is None else self._lineage
+        return np.asarray(lineage[self.forest.trees.roots[families]])
+
+    def _placed(self, search: _Search) -> _Descent:
+        kept = search.candidates.where(self._is_on_lineage(search.candidates.families))
+        return self._descend(search, kept.best(self.settings.top), self._lineage, self.threshold)
 
     def _descend(
-        self, segments: Segments, candidates: Candidates, lineage: NDArray[np.bool_] | None,
+        self, search: _Search, candidates: Candidates, lineage: NDArray[np.bool_] | None,
         threshold: float, by_confidence: bool = False,
     ) -> _Descent:  # fmt: skip
-        paths = self.forest.trace(segments.take(candidates.queries), candidates.families, lineage)
+        segments = search.segments.take(candidates.queries)
+        known = search.ranking._replace(matches=search.ranking.matches[candidates.queries, :1])
+        paths = self.forest.trace(segments, candidates.families, lineage, known)
         confidence = confidences(self.forest, paths, lineage is not None)
         evidence = confidence if self.is_adaptive or by_confidence else paths.steps["score"]
         chosen = deepest(paths, (evidence >= threshold) & (not self.settings.family_only))
@@ -192,11 +214,12 @@ class Placer:
         return columns
 
     def _off_lineage(
-        self, segments: Segments, best: Candidates, found: _Descent, lineage: NDArray[np.bool_]
+        self, search: _Search, found: _Descent, lineage: NDArray[np.bool_]
     ) -> tuple[NDArray[np.bool_], dict[str, Column]]:
         """Compare each query's placement with the one that it would get on any lineage."""
-        size, is_first = len(segments.starts), found.candidates.ranks == 0
-        free = self._descend(segments, best, None, _CONFIDENCE_TO_FLAG, by_confidence=True)
+        size, is_first = len(search.segments.starts), found.candidates.ranks == 0
+        best = search.candidates.best(1)
+        free = self._descend(search, best, None, _CONFIDENCE_TO_FLAG, by_confidence=True)
         hogs = _spread(np.where(lineage[free.hogs], NONE, free.hogs), best.queries, size, NONE)
         lead = _spread(free.share_on_path, best.queries, size, 0.0)
         lead[found.candidates.queries[is_first]] -= found.share_on_path[is_first]

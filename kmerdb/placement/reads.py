@@ -5,8 +5,8 @@ import numpy as np
 from kmerdb.alphabet import Integers
 from kmerdb.classify.model import Model
 from kmerdb.kernels.frames import FRAMES, Queries
+from kmerdb.kernels.hog_families import NONE, Segments
 from kmerdb.kernels.hog_kmers import Records
-from kmerdb.kernels.placement import NONE, Segments
 from kmerdb.placement.settings import DEFAULT_THRESHOLD, PlaceMethod
 from kmerdb.placement.subfamilies import confidences, deepest
 from kmerdb.placement.trees import forest_of, frames_of

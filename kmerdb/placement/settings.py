@@ -21,7 +21,8 @@ class PlaceSettings:
     """`threshold` is the least confidence of a subfamily; for OMAmer's rule, its least score.
 
     `family_alpha` is the highest corrected p-value of a family. `taxon` names the queries'
-    species, or the smallest clade of the species tree that holds it.
+    species, or the smallest clade of the species tree that holds it. `family_confidence` is the
+    least probability that an aligned query belongs to the family, and is not only related to it.
     """
 
     method: PlaceMethod = PlaceMethod.ADAPTIVE
@@ -31,6 +32,7 @@ class PlaceSettings:
     family_only: bool = False
     taxon: str | None = None
     members: bool = False
+    family_confidence: float = 0.3
 
     def __post_init__(self) -> None:
         if self.method not in list(PlaceMethod):
@@ -39,5 +41,7 @@ class PlaceSettings:
             raise InputError(f"alpha must be above 0 and at most 1, not {self.family_alpha}")
         if not 0 <= (self.threshold or 0) <= 1:
             raise InputError(f"the threshold must be from 0 to 1, not {self.threshold}")
+        if not 0 <= self.family_confidence <= 1:
+            raise InputError(f"a confidence must be from 0 to 1, not {self.family_confidence}")
         if not 1 <= self.top <= MOST_FAMILIES:
             raise InputError(f"top must be from 1 to {MOST_FAMILIES:,}, not {self.top}")

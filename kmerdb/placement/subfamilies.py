@@ -7,26 +7,10 @@ so the model compares counts with each other rather than with a fixed share of t
 import numpy as np
 
 from kmerdb.alphabet import Integers
-from kmerdb.kernels.placement import Floats
+from kmerdb.kernels.hog_families import Floats
+from kmerdb.placement.families import weigh
 from kmerdb.placement.trees import Forest, Paths
-
-# Each feature's weight without and with a known lineage; benchmarks/fit_placement.py fits them.
-WEIGHTS = {
-    "constant": (-0.64, 0.51),
-    "support": (2.62, 1.55),
-    "rival": (-0.59, -0.54),
-    "own": (-0.13, 0.02),
-    "parent_own": (-0.47, -0.1),
-    "matched": (-0.28, -0.09),
-    "unmatched": (-0.49, -0.25),
-    "one_species": (-5.1, 4.66),
-    "one_species_matched": (0.74, -0.28),
-    "one_species_unmatched": (-2.54, 0.11),
-    "narrowing": (-1.23, -0.74),
-    "stored": (-0.43, -0.04),
-    "stored_below": (-0.85, -0.34),
-    "stored_below_parent": (1.15, 0.37),
-}
+from kmerdb.placement.weights import STEP, STEP_ON_LINEAGE
 
 
 def step_features(forest: Forest, paths: Paths) -> dict[str, Floats]:
@@ -57,8 +41,7 @@ def step_features(forest: Forest, paths: Paths) -> dict[str, Floats]:
 
 def confidences(forest: Forest, paths: Paths, knows_lineage: bool) -> Floats:
     """For each step, the probability that the query lies in its HOG, given the family."""
-    features = step_features(forest, paths)
-    odds = sum(WEIGHTS[name][knows_lineage] * values for name, values in features.items())
+    odds = weigh(STEP_ON_LINEAGE if knows_lineage else STEP, step_features(forest, paths))
     # Whole numbers add up exactly, so a path's sum does not depend on the paths before it.
     doubts = np.cumsum((np.logaddexp(0, -odds) * 2**20).astype(np.int64))
     return np.asarray(np.exp((doubts[paths.bounds[paths.rows]] - doubts) / 2**20))

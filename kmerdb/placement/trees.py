@@ -11,21 +11,16 @@ from kmerdb.classify.model import Model
 from kmerdb.classify.queries import letter_count
 from kmerdb.hogs.taxonomy import Taxonomy
 from kmerdb.kernels.frames import Queries, frames_for, read_all_frames
+from kmerdb.kernels.hog_families import MATCH, NONE, Lookup, Segments, Trees, rank_families
 from kmerdb.kernels.hog_kmers import Records
-from kmerdb.kernels.kmers import key_rule, keys_between
-from kmerdb.kernels.placement import (
-    MATCH,
-    NONE,
+from kmerdb.kernels.hog_paths import (
     STEP,
-    Lists,
-    Segments,
-    Trees,
     add_best_paths,
     find_depths,
     find_last_descendants,
-    rank_families,
     trace_paths,
 )
+from kmerdb.kernels.kmers import Keys, key_rule, keys_between
 from kmerdb.kernels.simd import LANES
 from kmerdb.storage.database import Database
 from kmerdb.storage.hog_rows import HogRows, load_hog_records
@@ -33,6 +28,16 @@ from kmerdb.storage.proteins import load_texts
 from kmerdb.texts import Texts
 
 _HIGHEST_CHANCE = 1 - 1e-9
+
+
+class Ranking(NamedTuple):
+    """A row of significant matches for each query; unused places have the family NONE.
+
+    `best_hogs` spares `trace` a second look-up for each query's first family.
+    """
+
+    matches: Records
+    best_hogs: Keys
 
 
 class Paths(NamedTuple):
@@ -78,13 +83,6 @@ def _trees_of(records: Records, clusters: int) -> Trees:
     return Trees(parents, last, families, on_best_path / postings, roots, chances, len(tops))
 
 
-def _lists_for(queries: Segments) -> Lists:
-    size = int((queries.ends - queries.starts).max(initial=0)) + LANES
-    keys, first, positions = np.empty((3, size), np.int32)
-    starts, ends = np.empty((2, size), np.int64)
-    return Lists(keys, first, np.empty(4 * size, np.int32), positions, starts, ends)
-
-
 class Forest:
     """Threads may share one."""
 
@@ -122,36 +120,49 @@ class Forest:
         wanted = np.concatenate([np.empty(0, np.int64), *keys])
         self.rows.fetch(wanted[wanted >= 0])
 
-    def rank(self, queries: Segments, most: int, alpha: float) -> Records:
-        """A row of significant matches for each query. Unused places have the family NONE."""
+    def _lookup(self, queries: Segments) -> Lookup:
         self._fetch(queries)
+        size = int((queries.ends - queries.starts).max(initial=0)) + LANES
+        keys, first, positions = np.empty((3, size), np.int32)
+        starts, ends = np.empty((2, size), np.int64)
+        slots = np.empty(4 * size, np.int32)
+        return Lookup(self.rule, self.rows.index, keys, first, slots, positions, starts, ends)
+
+    def rank(self, queries: Segments, most: int, alpha: float) -> Ranking:
+        """The segments must not overlap."""
         least_significance = -math.log(alpha)
         # A count of c is at least as likely as c matches in a row.
         needed = least_significance + math.log(self.trees.family_count)
         least_counts = np.minimum(needed / self._surprisals, 1 << 30).astype(np.int32)
         ranked = np.zeros((len(queries.starts), most + 2), MATCH)
         ranked["family"] = NONE
-        clusters = len(self.trees.roots)
+        clusters, best_hogs = len(self.trees.roots), np.empty(len(queries.residues), np.int32)
         rank_families(
-            self.rule, self.rows.index, self.trees, queries, least_significance, least_counts,
-            _lists_for(queries), np.zeros((clusters, 4), np.int32),
-            np.empty(clusters + 1, np.int32), ranked,
+            self._lookup(queries), self.trees, queries, least_significance, least_counts,
+            np.zeros((clusters, 4), np.int32), np.empty(clusters + 1, np.int32), ranked, best_hogs,
         )  # fmt: skip
-        return ranked[:, :most]
+        return Ranking(ranked[:, :most], best_hogs)
 
     def trace(
         self, queries: Segments, families: NDArray[np.integer],
-        allowed: NDArray[np.bool_] | None = None,
+        allowed: NDArray[np.bool_] | None = None, known: Ranking | None = None,
     ) -> Paths:  # fmt: skip
-        """Follow each segment down its family, which must have HOGs, through `allowed` HOGs."""
-        self._fetch(queries)
+        """Follow each segment down its family, which must have HOGs, through `allowed` HOGs.
+
+        `known` has a row for each segment.
+        """
         matches, bounds = np.zeros(len(families), MATCH), np.zeros(len(families) + 1, np.int64)
         matches["family"] = families
+        if known:
+            matches = np.where(
+                known.matches[:, 0]["family"] == families, known.matches[:, 0], matches
+            )
         roots = self.trees.roots[families]
         counts = np.empty((2, (self.trees.last[roots] + 1 - roots).max(initial=0)), np.int64)
         steps = np.empty(self._deepest[families].sum(), STEP)
         trace_paths(
-            self.rule, self.rows.index, self.trees, self.everywhere if allowed is None else allowed,
-            queries, _lists_for(queries), counts, matches, bounds, steps,
+            self._lookup(queries), self.trees, self.everywhere if allowed is None else allowed,
+            queries, known.best_hogs if known else np.empty(0, np.int32), counts, matches, bounds,
+            steps,
         )  # fmt: skip
         return Paths(matches, bounds, steps[: bounds[-1]])

@@ -35,7 +35,6 @@ LEFT_OUT = {
 KEPT_IN = {"plants": "VITVI", "primates": "HUMAN"}
 # Pieces of the queries teach the model about reads and fragments.
 PIECES, PIECE_WEIGHT = [33, 50, 50, 83, 150], 0.3
-SIMULATED = np.random.default_rng(0)
 
 
 def matrix(features, names):
@@ -52,6 +51,7 @@ def steps_of(forest, segments, truth, lineage):
 
 
 def examples(path, species, members, lineages):
+    rng = np.random.default_rng(0)
     with Database.open(path) as database:
         model = Model(database)
         forest, number_of = (
@@ -75,8 +75,8 @@ def examples(path, species, members, lineages):
         }
         in_family = np.flatnonzero((truth >= 0) & (ranked[:, 0]["family"] == families))
         whole = segments.take(in_family)
-        lengths = np.minimum(SIMULATED.choice(PIECES, len(in_family)), whole.ends - whole.starts)
-        starts = SIMULATED.integers(whole.starts, whole.ends - lengths + 1)
+        lengths = np.minimum(rng.choice(PIECES, len(in_family)), whole.ends - whole.starts)
+        starts = rng.integers(whole.starts, whole.ends - lengths + 1)
         pieces = Segments(whole.residues, starts, starts + lengths)
         for name, lineage in {"STEP": None, "STEP_ON_LINEAGE": forest.on_lineage(species)}.items():
             (x, y), (more_x, more_y) = (

@@ -24,7 +24,7 @@ from measure import KMERDB, measure, parser, report
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from kmerdb.alphabet import encode
+from kmerdb.alphabet import USUAL_FREQUENCIES, decode, encode
 from kmerdb.evaluation.placement import (
     lineage_of,
     members_of,
@@ -272,7 +272,7 @@ def steady(options):
 
 
 def write_copies(options):
-    """The plant set with nine diverged copies of each family, which share few k-mers with it."""
+    """The plant set with nine copies of each family, in which the letters are exchanged."""
     proteomes, orthoxml, tree = inputs_of(options, "plants")
     head, groups, tail = re.split("</?groups>", gzip.decompress(orthoxml.read_bytes()).decode())
     gene = '<gene id="([0-9]+)" protId="([^"]+)"[^>]*>'
@@ -284,11 +284,10 @@ def write_copies(options):
     names, sequences = zip(*records_of(*proteomes), strict=True)
     rng, files = np.random.default_rng(0), []
     for copy in range(COPIES):
-        # One exchange of letters for all proteins keeps the relations within each family.
-        letters = "ACDEFGHIKLMNPQRSTVWY"
-        order = sorted(letters, key=lambda letter: sequences[0].count(letter) + 8 * rng.random())
-        usual = sorted(letters, key=sequences[0].count) if copy else order
-        table = str.maketrans("".join(usual), "".join(order))
+        # One exchange of about equally common letters keeps the relations within each family.
+        nudged = USUAL_FREQUENCIES + rng.normal(0, 0.01 * bool(copy), len(USUAL_FREQUENCIES))
+        orders = (np.argsort(shares).astype(np.uint8) for shares in (USUAL_FREQUENCIES, nudged))
+        table = str.maketrans(*map(decode, orders))
         records = (
             (f"{n}_{copy}", s.translate(table)) for n, s in zip(names, sequences, strict=True)
         )

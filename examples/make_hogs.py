@@ -57,7 +57,7 @@ def fasta(records):
 
 
 def main():
-    # Families come in related pairs, so that queries have a runner-up.
+    # Families come in related pairs, as those of one superfamily do.
     founders = [random_protein(rng, rng.integers(90, 220)) for _ in range(FAMILIES // 2)]
     groups = [
         speciate(ROOT, mutate(rng, founder, 0.8), rng.uniform(0.88, 0.96)).replace(

@@ -142,7 +142,7 @@ def test_alignment_places_what_kmers_miss(model, hog_of):
 
 def test_distant_relatives_are_not_taken_for_members(model):
     rng = np.random.default_rng(2)
-    domains = [(name, mutate(rng, encode(s[:80]), 0.55)) for name, s in of_species("MOUSE")]
+    domains = [(name, mutate(rng, encode(s[:90]), 0.45)) for name, s in of_species("MOUSE")]
     records = [
         (name, decode(domain) + decode(random_protein(rng, 300))) for name, domain in domains
     ]

@@ -223,7 +223,8 @@ class Placer:
         hogs = _spread(np.where(lineage[free.hogs], NONE, free.hogs), best.queries, size, NONE)
         lead = _spread(free.share_on_path, best.queries, size, 0.0)
         lead[found.candidates.queries[is_first]] -= found.share_on_path[is_first]
-        flagged = hogs != NONE
+        flagged = (hogs != NONE) & (lead > 0)
+        hogs[~flagged] = NONE
         return flagged, {
             "off_lineage": _NO_YES.take(flagged.astype(np.int64)),
             "off_lineage_hogid": hog_ids(self.model).pick(hogs),

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from kmerdb.alphabet import Integers
 from kmerdb.classify.frequency import DefaultCuts
 from kmerdb.classify.genes import match_genes
-from kmerdb.classify.matches import NONE, Matches, match_reads
+from kmerdb.classify.matches import NONE, Matches, aligned_stretches, match_reads
 from kmerdb.classify.model import Model
 from kmerdb.classify.pairs import MATES, cluster_residues, join_frequency_calls, match_pairs
 from kmerdb.classify.queries import queries_of, split_by_length
@@ -69,6 +69,7 @@ class Classifier:
         self.method = self.settings.method or model.default_method
         self.effort = SENSITIVE if self.settings.sensitive else DEFAULT
         codon_table(self.settings.genetic_code)
+        self._has_hogs = model.database.row_count("hog") > 0
         if self.method is Method.FREQUENCY and self.settings.min_score is None:
             self._cuts = DefaultCuts(model.database)
 
@@ -126,7 +127,16 @@ class Classifier:
             "close": _NO_YES.pick(np.where(is_called, is_close, NONE)),
             "runner_up": model.labels.ids.pick(np.where(is_close, found.rivals, NONE)),
         }
-        return _Findings(found.queries, np.where(is_called, best["cluster"], UNASSIGNED), columns)
+        clusters, hogs = np.where(is_called, best["cluster"], UNASSIGNED), None
+        if self._has_hogs:
+            from kmerdb.placement.reads import hogs_of_hits
+            from kmerdb.placement.trees import hog_ids
+
+            hogs = np.full(len(clusters), NONE)
+            for rows, stretches, hits in aligned_stretches(found, is_called, reads, mates):
+                hogs[rows] = hogs_of_hits(model, stretches, hits)
+            columns["hog"] = hog_ids(model).pick(hogs)
+        return _Findings(found.queries, clusters, columns, hogs)
 
     def _by_frequency(
         self, reads: Queries, mates: Queries | None, long: Queries, long_numbers: Integers

@@ -67,8 +67,20 @@ def _lengths(queries: Queries, genes: NDArray[np.void]) -> Integers:
     return np.asarray((queries.ends - queries.starts)[genes["query"]])
 
 
-def _protein_lengths(targets: Targets, genes: NDArray[np.void]) -> Integers:
+def protein_lengths(targets: Targets, genes: NDArray[np.void]) -> Integers:
     return np.asarray(targets.starts[genes["protein"] + 1] - targets.starts[genes["protein"]] - 1)
+
+
+def as_hits(targets: Targets, genes: NDArray[np.void]) -> NDArray[np.void]:
+    """HIT records in the frame of each alignment's first codon."""
+    hits = np.zeros(len(genes), HIT)
+    for name in set(HIT.names or ()) & set(GENE.names or ()):
+        hits[name] = genes[name]
+    hits["cluster"] = targets.clusters[genes["protein"]]
+    hits["frame"] = genes["start"] % 3 + 3 * genes["is_reverse"]
+    hits["query_start"] = genes["start"] // 3
+    hits["query_end"] = hits["query_start"] + (genes["end"] - genes["start"]) // 3
+    return hits
 
 
 def _coordinates(queries: Queries, genes: NDArray[np.void]) -> tuple[Integers, Integers]:
@@ -97,7 +109,7 @@ def _chains(anchors: NDArray[np.void], targets: Targets) -> NDArray[np.void]:
     names = ("query", "is_reverse", "protein")
     anchors = anchors[np.lexsort([anchors[name] for name in ("first_diagonal", *names)])]
     diagonals = anchors["first_diagonal"]
-    longest_gaps = np.minimum(_LONGEST_GAP, _protein_lengths(targets, anchors) // 2)
+    longest_gaps = np.minimum(_LONGEST_GAP, protein_lengths(targets, anchors) // 2)
     is_first = run_starts(*(anchors[name] for name in names))
     is_first[1:] |= np.diff(diagonals) > longest_gaps[1:]
     firsts = np.flatnonzero(is_first)
@@ -127,7 +139,7 @@ def _widen(genes: NDArray[np.void], queries: Queries, targets: Targets) -> None:
     first = genes["first_diagonal"] + (genes["width"] - width) // 2
     genes["first_diagonal"], genes["width"], genes["score"] = first, width, 0
     start = np.maximum(genes["start"] - 3 * _REACH, -3 * (first + width))
-    end = np.minimum(genes["end"] + 3 * _REACH, 3 * (_protein_lengths(targets, genes) - first) + 2)
+    end = np.minimum(genes["end"] + 3 * _REACH, 3 * (protein_lengths(targets, genes) - first) + 2)
     genes["start"] = np.maximum(start, 0)
     genes["end"] = np.clip(end, genes["start"], _lengths(queries, genes))
 
@@ -147,13 +159,8 @@ def _best_of_each_place(
     rivals = np.full(len(genes), NONE)
     rivals[beaters] = others[best_others]
     found, rivals = genes[rows], rivals[rows]
-    hits = np.zeros(len(found), HIT)
-    for name in set(HIT.names or ()) & set(GENE.names or ()):
-        hits[name] = found[name]
-    hits["cluster"], hits["frame"] = clusters[rows], found["start"] % 3 + 3 * found["is_reverse"]
-    hits["query_start"], hits["query_end"] = found["start"] // 3, found["end"] // 3
     return Matches(
-        found["query"].astype(np.int64), hits, chance[rows], starts[rows], ends[rows],
-        clusters[rivals], genes["score"][rivals] * (rivals != NONE),
+        found["query"].astype(np.int64), as_hits(targets, found), chance[rows], starts[rows],
+        ends[rows], clusters[rivals], genes["score"][rivals] * (rivals != NONE),
         found["frameshifts"].astype(np.float64), np.full(len(rows), NONE),
     )  # fmt: skip

@@ -1,5 +1,6 @@
 """What the verified method found, in one form for reads, pairs and the genes of long sequences."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,6 +39,20 @@ def match_reads(searcher: Searcher, queries: Queries, effort: Effort) -> Matches
         np.arange(rows), best, chance, *query_coordinates(best, lengths, queries.is_dna),
         second["cluster"], second["score"], np.full(rows, np.nan), np.full(rows, NONE),
     )  # fmt: skip
+
+
+def aligned_stretches(
+    found: Matches, is_wanted: NDArray[np.bool_], reads: Queries, mates: Queries | None
+) -> Iterator[tuple[Integers, Queries, NDArray[np.void]]]:
+    """For the reads, then the mates: rows, their aligned letters as queries, and hits on those."""
+    is_second = (found.mates != NONE) & (found.mates % 2 == 1)
+    for source, is_its in ((reads, ~is_second), (mates, is_second)):
+        if source is not None and len(rows := np.flatnonzero(is_wanted & is_its)):
+            lows, highs = np.sort((found.starts[rows], found.ends[rows]), axis=0)
+            offsets, hits = source.starts[found.queries[rows]], found.hits[rows]
+            hits["query_end"] -= hits["query_start"]
+            hits["query_start"], hits["frame"] = 0, hits["frame"] // 3 * 3
+            yield rows, source._replace(starts=offsets + lows - 1, ends=offsets + highs), hits
 
 
 def query_coordinates(

@@ -108,7 +108,7 @@ def _peek(chunks: Chunks) -> tuple[Sequences | None, Chunks]:
 
 
 def _could_be_mates(head: Sequences) -> bool:
-    return head.molecule is Molecule.DNA and head.letters.lengths.max() <= LONGEST_MATE
+    return head.molecule is Molecule.DNA and bool(np.median(head.letters.lengths) <= LONGEST_MATE)
 
 
 def _share_fragments(reads: Sequences, mates: Sequences) -> bool:

@@ -76,14 +76,24 @@ def read_sequences(path: PathLike, molecule: Molecule | None = None) -> Iterator
         yield from _Parser(label(path), molecule).batches(stream)
 
 
-def sequences_of(records: Iterable[tuple[str, str]], molecule: Molecule | None = None) -> Sequences:
-    """One batch from pairs of id and sequence, held to the same rules as a file's records."""
+def sequences_of(
+    records: Iterable[tuple[str, str]], molecule: Molecule | None = None, first: int = 0
+) -> Sequences:
+    """One batch from pairs of id and sequence, held to the same rules as a file's records.
+
+    `first` records came before these.
+    """
     pairs = list(records)
     names = Texts.of(name for name, _ in pairs)
-    raw = Texts.of("".join(letters.split()).replace("-", "") for _, letters in pairs)
-    letters = raw._replace(data=parse.LETTER_OF_BYTE[raw.data])
+    raw = Texts.of([letters for _, letters in pairs])
+    if not raw.data.tobytes().isalpha():
+        raw = Texts.of("".join(letters.split()).replace("-", "") for _, letters in pairs)
+    capitals = bytearray(raw.data.data).translate(parse.LETTER_OF_BYTE.data)
+    letters = raw._replace(data=np.frombuffer(capitals, np.uint8))
     none = names._replace(ends=names.starts)
-    batch = Sequences(names, names, letters, none, molecule or guess_molecule(letters), "input")
+    batch = Sequences(
+        names, names, letters, none, molecule or guess_molecule(letters), "input", first
+    )
     if len(foreign := np.flatnonzero(letters.data > ord("Z"))):
         number = int(np.searchsorted(raw.ends, foreign[0], "right"))
         raise InputError(f"{batch.where(number)}: {_foreign_letter(raw.data[foreign[0] :])}")
@@ -110,7 +120,7 @@ class _Parser:
                 f"{self.source}, after record {self.count}" if self.count else self.source
             ):
                 # Doubling keeps the time linear for a record that spans many chunks.
-                fresh = stream.read(max(CHUNK_BYTES, len(rest)))
+                fresh = stream.read(min(max(CHUNK_BYTES, len(rest)), MAX_RECORD_BYTES - len(rest)))
             is_final, rest = not fresh, rest + fresh
             if not self.mark:
                 rest = self._skip_preamble(rest, is_final)
@@ -119,7 +129,8 @@ class _Parser:
                 if len(batch):
                     yield batch
             if len(rest) >= MAX_RECORD_BYTES:
-                where = _where(self.source, self.count, "")
+                name = "".join(rest[1:81].decode(errors="replace").split()[:1])
+                where = _where(self.source, self.count, name)
                 raise InputError(f"{where}: longer than {MAX_RECORD_BYTES:,} bytes")
 
     def _skip_preamble(self, text: bytes, is_final: bool) -> bytes:

@@ -2,6 +2,8 @@
 
 import csv
 import itertools
+import os
+import re
 from collections.abc import Iterable, Iterator
 
 from kmerdb.errors import InputError
@@ -13,16 +15,20 @@ Rows = Iterator[tuple[int, list[str]]]
 # What people and programs write in a cell that has nothing, in lower case.
 NO_VALUE = frozenset(["", "-", "na", "n/a", "#n/a", "nan", "none", "null"])
 _LINES_TO_JUDGE = 50
+_QUOTED = re.compile(r'"[^"]*"')
 
 
 def content_lines(path: PathLike) -> Iterator[tuple[int, str]]:
     """Numbered lines, without comments and without those that hold only delimiters."""
-    lines = read_lines(path)
+    # Files that were joined end to end have a byte-order mark each.
+    lines = ((number, line.lstrip("\ufeff")) for number, line in read_lines(path))
     return ((n, line) for n, line in lines if line.strip(' \t,;"') and not line.startswith("# "))
 
 
 def read_rows(path: PathLike, delimiters: str = "\t;,") -> Rows:
     """Each row's line number and its trimmed cells, without trailing empty ones."""
+    if os.fspath(path).lower().endswith((".xlsx", ".xls", ".ods", ".numbers")):
+        raise InputError(f"{path}: this is a workbook; save its sheet as CSV")
     return split_rows(label(path), content_lines(path), delimiters)
 
 
@@ -32,12 +38,15 @@ def split_rows(source: str, lines: Lines, delimiters: str) -> Rows:
     head = list(itertools.islice(rest, _LINES_TO_JUDGE))
     if head and head[0][1].strip('"')[:-1] == "sep=":
         delimiters = head.pop(0)[1].strip('"')[-1]
-    delimiter = max(delimiters, key=lambda sign: sum(sign in line.strip(" ") for _, line in head))
-    number = 0
+    bare = [_QUOTED.sub("x", line).strip(" ") for _, line in head]
+    delimiter = max(delimiters, key=lambda sign: sum(sign in line for line in bare))
+    numbers: list[int] = []
 
     def texts() -> Iterator[str]:
-        nonlocal number
-        for number, line in itertools.chain(head, rest):  # noqa: B007
+        for number, line in itertools.chain(head, rest):
+            numbers.append(number)
+            if '" ' in line:
+                line = re.sub(f'" +(?={re.escape(delimiter)})', '"', line)
             yield line.strip(" ") + "\n"
 
     try:
@@ -45,9 +54,12 @@ def split_rows(source: str, lines: Lines, delimiters: str) -> Rows:
             cells = [cell.strip() for cell in row]
             while cells and not cells[-1]:
                 cells.pop()
-            yield number, cells
+            yield numbers[0], cells
+            numbers.clear()
     except csv.Error as fault:
-        raise InputError(f"{source}, line {number}: {fault}") from None
+        raise InputError(
+            f"{source}, line {numbers[0]}: a cell is too long or badly quoted ({fault})"
+        ) from None
 
 
 def column_key(title: str) -> str:

@@ -62,7 +62,7 @@ def weigh_mates(
                 for other in hits[1 - mate, fragment]:
                     if other["cluster"] == hit["cluster"] and 0 < other["score"] <= hit["score"]:
                         length = codons[1 - mate, fragment]
-                        bonus = _bonus(targets, cluster_residues, hit, other, length)
+                        bonus = max(bonus, _bonus(targets, cluster_residues, hit, other, length))
                 if _consider(verdict, leader, hit["cluster"], hit["score"] + bonus):
                     leader, verdict["score"] = hit["cluster"], hit["score"] + bonus
                     verdict["bonus"], verdict["mate"], verdict["hit"] = bonus, mate, number

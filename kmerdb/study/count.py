@@ -46,10 +46,13 @@ def count_samples(
 ) -> stored.Study:
     """A sample that cannot be read is left out, and listed in the study's `failed`.
 
-    `only` names the samples to count. `tell` gets a line as each one ends.
+    `only` names the samples to count; others are kept if they are in the folder already.
+    `tell` gets a line as each one ends.
     """
     folder, extras = Path(output), extras or Extras()
-    samples = _chosen(read_sheet(sheet), only, sheet)
+    samples = read_sheet(sheet)
+    if unknown := sorted(set(only) - {sample.name for sample in samples}):
+        raise InputError(f"{sheet} has no sample {unknown[0]}")
     with Database.open(path) as database:
         wanted = _cluster_numbers(database, extras.reads_of)
         classifier = start_classifier(database, settings or Settings(), threads)
@@ -68,8 +71,12 @@ def count_samples(
             outputs.start(folder, run)
             done, failed = {}, {}
             for sample in samples:
-                record = {**run, **_request(sample, folder, extras)}
-                earlier_totals = None if replace else _earlier_totals(folder, sample, record)
+                is_chosen = not only or sample.name in only
+                record = {**run, **_request(sample, folder, extras if is_chosen else Extras())}
+                is_redone = replace and is_chosen
+                earlier_totals = None if is_redone else _earlier_totals(folder, sample, record)
+                if not (is_chosen or earlier_totals):
+                    continue
                 try:
                     totals = earlier_totals or _count(counter, folder, sample, record, progress)
                 except InputError as fault:
@@ -89,12 +96,6 @@ def _outcome(sample: Sample, totals: dict[str, int]) -> str:
     pairs = f" ({totals['pairs']:,} pairs)" if totals["pairs"] else ""
     share = f"{totals['assigned']:,} of {totals['fragments']:,}"
     return f"{sample.name}: {share} fragments{pairs} assigned"
-
-
-def _chosen(samples: list[Sample], only: Sequence[str], sheet: PathLike) -> list[Sample]:
-    if unknown := sorted(set(only) - {sample.name for sample in samples}):
-        raise InputError(f"{sheet} has no sample {unknown[0]}")
-    return [sample for sample in samples if not only or sample.name in only]
 
 
 def _cluster_numbers(database: Database, ids: Sequence[str]) -> Integers:

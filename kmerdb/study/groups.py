@@ -126,7 +126,7 @@ def _stored_mapping(database: Database, by: str) -> tuple[str, list[tuple[str, s
             f"{database.name} has {'more than one' if found else 'no'} mapping {by}; choose from "
             + ", ".join(choices if found else ["cluster", "name", "hog", *choices])
         )
-    table, column = ('"' + name.replace('"', '""') + '"' for name in found[0])
+    table, column = map(schema.quoted, found[0])
     return found[0][1], database.rows(
         f"SELECT CAST(cluster AS TEXT), coalesce(CAST({column} AS TEXT), '') FROM {table}"
     )

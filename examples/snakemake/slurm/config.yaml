@@ -1,0 +1,8 @@
+# Needs snakemake-executor-plugin-slurm. Name your account and partition if Slurm has no default.
+executor: slurm
+jobs: 100
+keep-going: true
+latency-wait: 60
+# default-resources:
+#   slurm_account: my-account
+#   slurm_partition: my-partition

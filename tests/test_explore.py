@@ -197,7 +197,9 @@ def test_hostile_text_steers_nothing(own_db, form):
 
 def test_tsv_cells_follow_the_rules_of_the_bulk_writer(tmp_path):
     rng, signs = np.random.default_rng(0), list('=+-@".1a \t\n\x1b')
-    cells = ["".join(rng.choice(signs, rng.integers(4))) for _ in range(2000)]
+    cells = ["".join(rng.choice(signs, rng.integers(4))) for _ in range(1999)]
+    # Blocks of plain text take a quicker way, from which one formula must keep them.
+    cells += ["plain"] * 1999 + ["=formula"]
     print_table(["a"], [[cell] for cell in cells], Format.TSV, tmp_path / "out.tsv")
     assert (tmp_path / "out.tsv").read_bytes() == b"a\n" + Table({"a": Texts.of(cells)}).to_tsv()
 

@@ -134,7 +134,7 @@ def test_look_ups_through_views_use_indexes(tmp_path_factory, view, key):
     with Database.open(path) as database:
         plan += database.rows(f"EXPLAIN QUERY PLAN {sql}", "x")
     scanned = {step[3].split()[1] for step in plan if re.match(r"SCAN \w", step[3])}
-    assert scanned <= {"byte_values", "place", "CONSTANT", view}
+    assert scanned <= {"byte_values", "place", "counted", "word", "CONSTANT"}
     assert not any("AUTOMATIC" in step[3] for step in plan)
 
 

@@ -162,7 +162,7 @@ def test_functions_agree_with_the_views(example_db):
 def test_tables_load_however_they_were_saved(own_db, tmp_path, content):
     file = written(tmp_path / "my-kos.csv", content)
     assert answer("sql", own_db, "SELECT * FROM my_kos", "--attach", file) == ROWS
-    assert "2 rows" in run("load", own_db, file).err
+    assert "weight REAL, note TEXT): 2 rows" in run("load", own_db, file).err
     assert answer("sql", own_db, "SELECT * FROM my_kos") == ROWS
 
 

@@ -123,7 +123,11 @@ def search(
     output: Output = None,
 ) -> None:
     """Find clusters by words in names, annotations, descriptions and loaded tables."""
+    from kmerdb.explore.search import search
+
     with open_for_output(path, output) as db:
-        most = _rows_wanted(limit, form, output)
-        found = db.search(" ".join(words), without=without or (), limit=most)
-        print_sections([found.section], form, output)
+        # The API's `search`, without the time that a dict for each row would take.
+        found = search(
+            db.database, " ".join(words), without or (), _rows_wanted(limit, form, output)
+        )
+        print_sections([found], form, output)

@@ -34,6 +34,7 @@ SectionOption = Annotated[
 # The rules of kernels/tsv.py, for commands that cannot wait for numba.
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f]")
 _NEEDS_GUARD = re.compile(r'[=@"]|[+-](?![0-9.]*\Z)')
+_MAY_NEED_GUARD = re.compile('\n[=@"+-]')
 _ROWS_AT_ONCE = 1000
 
 
@@ -61,7 +62,7 @@ def print_sections(
         sections = [sections[keys.index(only)]]
     form = chosen_format(form, output)
     if form is Format.TABLE:
-        from kmerdb.commands.drawing import drawn
+        from kmerdb.commands.display.drawing import drawn
 
         write_text(drawn(sections, _is_terminal(output)), output)
     elif form is Format.JSON:
@@ -102,7 +103,18 @@ def _tsv_cell(value: object) -> str:
         return f"'{text}" if _NEEDS_GUARD.match(value) else text
     if isinstance(value, bool):
         return "yes" if value else "no"
-    return "NA" if value is None else value.hex() if isinstance(value, bytes) else str(value)
+    return value.hex() if isinstance(value, bytes) else str(value)
+
+
+def _tsv_column(cells: Sequence[Any]) -> Iterable[str]:
+    """Most columns need no change, which is quicker to see in all their cells at once."""
+    kinds = set(map(type, cells))
+    if kinds <= {int, float}:
+        return map(str, cells)
+    is_plain = kinds == {str} and "".join(cells).isprintable()
+    if is_plain and not _MAY_NEED_GUARD.search("\n" + "\n".join(cells)):
+        return cells
+    return ["NA" if cell is None else _tsv_cell(cell) for cell in cells]
 
 
 def _tsv(sections: Sequence[Section]) -> Iterator[str]:
@@ -113,7 +125,8 @@ def _tsv(sections: Sequence[Section]) -> Iterator[str]:
         if section.layout is Layout.FACTS:
             rows = iter([("fact", "value"), *section.value().items()])
         while some := list(itertools.islice(rows, _ROWS_AT_ONCE)):
-            yield "".join("\t".join(map(_tsv_cell, row)) + "\n" for row in some)
+            columns = map(_tsv_column, zip(*some, strict=True))
+            yield "\n".join(map("\t".join, zip(*columns, strict=True))) + "\n"
 
 
 def _json_cell(value: object) -> object:

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
+_TYPE_NAMES = {int: "INTEGER", float: "REAL", str: "TEXT"}
+
 
 @app.command(
     rich_help_panel=PANEL,
@@ -98,4 +100,5 @@ def load(
         tables = db.load(file, table, columns=names, text=text or (), replace=force)
     for loaded in tables:
         unknown = f"; {loaded.unknown:,} of them name no cluster of {path}" * (loaded.unknown > 0)
-        say(f"{loaded.table} ({', '.join(loaded.columns)}): {loaded.rows:,} rows{unknown}")
+        typed = (f"{name} {_TYPE_NAMES[kind]}" for name, kind in loaded.columns.items())
+        say(f"{loaded.table} ({', '.join(typed)}): {loaded.rows:,} rows{unknown}")

@@ -35,11 +35,11 @@ class Upload:
 
 @dataclass(frozen=True)
 class Loaded:
-    """`unknown` counts the rows whose `cluster` is none of the database's."""
+    """`columns` has each one's type. `unknown` counts the rows whose `cluster` is none of the database's."""
 
     table: str
     rows: int
-    columns: list[str]
+    columns: dict[str, type]
     unknown: int
 
 

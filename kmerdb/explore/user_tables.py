@@ -198,7 +198,7 @@ def _write(
         unknown = _count_unknown(database, scratch, name)
     else:
         unknown = (count - linked) * ("cluster" in types)
-    return Loaded(name, count, list(types), unknown)
+    return Loaded(name, count, types, unknown)
 
 
 def _count_unknown(database: Database, scratch: sqlite_utils.Database, name: str) -> int:

@@ -24,20 +24,24 @@ FROM kmer_table CROSS JOIN kmer
 WHERE kmer_table.name = 'kmer';
 
 CREATE VIEW cluster_kmer AS
--- kmer_frequency by cluster, counted from the members' sequences. Ask for one cluster at a time.
-SELECT cluster, kmer, count(*) AS count, 1.0 * count(*) / size AS frequency
-FROM (
-    SELECT protein.cluster AS cluster, cluster.size AS size, k,
-           substr(protein.sequence, place.key + 1, k) AS kmer
-    FROM kmer_table CROSS JOIN protein CROSS JOIN cluster ON cluster.id = protein.cluster
-    -- A JSON list of zeros, one for each residue, numbers the places.
-    CROSS JOIN json_each(
-        '[' || replace(hex(zeroblob(length(protein.sequence))), '00', '0,') || '0]'
-    ) AS place
-    WHERE kmer_table.name = 'kmer'
-)
-GROUP BY cluster, kmer
-HAVING length(kmer) = k AND kmer NOT GLOB '*[^ACDEFGHIKLMNPQRSTVWY]*';
+-- The rows of kmer_frequency, found by cluster: they are counted in its members' sequences.
+SELECT cluster.id AS cluster, counted.key AS kmer, counted.value AS count,
+       1.0 * counted.value / size AS frequency
+FROM kmer_table CROSS JOIN cluster
+-- JSON carries a cluster's counts out of the subquery. A list of zeros numbers a protein's places.
+CROSS JOIN json_each((
+    SELECT '{' || group_concat('"' || kmer || '":' || count) || '}' FROM (
+        SELECT CAST(substr(CAST(sequence AS BLOB), place.key + 1, k) AS TEXT) AS kmer,
+               count(*) AS count
+        FROM protein CROSS JOIN json_each(
+            '[' || replace(hex(zeroblob(length(sequence) - k)), '00', '0,') || '0]'
+        ) AS place
+        WHERE protein.cluster = cluster.id AND length(sequence) >= k
+        GROUP BY 1
+        LIMIT -1  -- so that the next test is made once for each k-mer, not for each place
+    ) WHERE kmer NOT GLOB '*[^ACDEFGHIKLMNPQRSTVWY]*'
+)) AS counted
+WHERE kmer_table.name = 'kmer';
 
 CREATE VIEW hog_ancestor AS
 -- The HOGs above each HOG, without itself. Order by `number` to go down from the root.

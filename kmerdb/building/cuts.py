@@ -6,7 +6,7 @@ from kmerdb.alphabet import Bytes
 from kmerdb.classify.frequency import FrequencyScorer
 from kmerdb.classify.queries import queries_of
 from kmerdb.parallel import ordered_map
-from kmerdb.progress import Progress
+from kmerdb.progress import Progress, silent
 from kmerdb.simulate import decoys
 from kmerdb.storage.database import Database
 from kmerdb.vocabulary import Molecule
@@ -14,29 +14,48 @@ from kmerdb.vocabulary import Molecule
 DECOY_SHARE = 0.01
 LENGTHS = {
     Molecule.DNA: (30, 45, 60, 75, 90, 102, 126, 150, 201, 252, 300, 450),
-    Molecule.PROTEIN: (10, 25, 50, 100, 200, 400, 1000, 3000),
+    Molecule.PROTEIN: (10, 25, 50, 100, 200, 400, 1000),
 }
 _DECOYS = {Molecule.DNA: 5000, Molecule.PROTEIN: 1000}
-_MOST_LETTERS = 900_000
+_MOST_LETTERS = {Molecule.DNA: 900_000, Molecule.PROTEIN: 400_000}
+# Scoring is far quicker when supports below a floor need not be exact, so high floors come first.
+_FLOORS = {Molecule.DNA: (4, 2, 0), Molecule.PROTEIN: (8, 4, 2, 0)}
+
+# A molecule, a length and its cut.
+Cuts = list[tuple[str, int, float]]
+
+
+def _cut_for(scorer: FrequencyScorer, residues: Bytes, molecule: Molecule, length: int) -> float:
+    count = min(_DECOYS[molecule], _MOST_LETTERS[molecule] // length)
+    queries = queries_of(decoys(np.random.default_rng(length), residues, count, length, molecule))
+    for floor in _FLOORS[molecule]:
+        supports = scorer.best(queries, least_support=floor)["most_support"]
+        if (cut := float(np.sort(supports)[-int(DECOY_SHARE * count) - 1])) >= floor:
+            break
+    return cut
+
+
+def find_cuts(
+    scorer: FrequencyScorer, residues: Bytes, threads: int | None, progress: Progress = silent
+) -> Cuts:
+    """`residues` is what decoys are made from: the proteins, or text like them."""
+    scorer.load_whole()
+    kinds = [(molecule, length) for molecule, lengths in LENGTHS.items() for length in lengths]
+    found = ordered_map(lambda kind: _cut_for(scorer, residues, *kind), kinds, threads)
+    cuts: Cuts = []
+    for (molecule, length), cut in zip(kinds, found, strict=True):
+        cuts.append((molecule.value, length, cut))
+        progress("Scoring decoys", len(cuts), len(kinds))
+    return cuts
+
+
+def store_cuts(database: Database, cuts: Cuts) -> None:
+    database.rows("DELETE FROM frequency_cut")
+    with database.using() as connection:
+        connection.executemany("INSERT INTO frequency_cut VALUES (?, ?, ?)", cuts)
 
 
 def write_cuts(
     database: Database, residues: Bytes, threads: int | None, progress: Progress
 ) -> None:
-    """`residues` is what decoys are made from: the proteins, or text like them."""
-    scorer = FrequencyScorer(database)
-    scorer.load_whole()
-
-    def cut_for(kind: tuple[Molecule, int]) -> float:
-        molecule, length = kind
-        count = min(_DECOYS[molecule], _MOST_LETTERS // length)
-        batch = decoys(np.random.default_rng(length), residues, count, length, molecule)
-        scores = scorer.best(queries_of(batch))["most_support"]
-        return float(np.sort(scores)[-int(DECOY_SHARE * count) - 1])
-
-    kinds = [(molecule, length) for molecule, lengths in LENGTHS.items() for length in lengths]
-    database.rows("DELETE FROM frequency_cut")
-    for done, cut in enumerate(ordered_map(cut_for, kinds, threads)):
-        molecule, length = kinds[done]
-        database.rows("INSERT INTO frequency_cut VALUES (?, ?, ?)", molecule.value, length, cut)
-        progress("Scoring decoys", done + 1, len(kinds))
+    store_cuts(database, find_cuts(FrequencyScorer(database), residues, threads, progress))

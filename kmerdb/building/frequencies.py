@@ -17,7 +17,11 @@ from kmerdb.targets import Targets
 
 def cluster_bits(database: Database) -> int:
     """A posting is a value shifted left by this, plus a cluster's number."""
-    return max((database.row_count("cluster") - 1).bit_length(), 1)
+    return bits_for(database.row_count("cluster"))
+
+
+def bits_for(clusters: int) -> int:
+    return max((clusters - 1).bit_length(), 1)
 
 
 def counted(targets: Targets, rule: KeyRule, bits: int, block: Block) -> tuple[Keys, Integers]:

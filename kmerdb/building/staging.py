@@ -34,7 +34,7 @@ WHERE sequence = excluded.sequence
 # Stored proteins are held to the same rule as those that came earlier in the input.
 _STAGE_STORED = """
 INSERT OR IGNORE INTO staged_protein SELECT id, description, sequence FROM main.protein
-WHERE id IN (SELECT value FROM json_each(?))
+WHERE id IN (SELECT value FROM json_each(?)) AND sequence IS NOT NULL
 """
 _WRITE_TABLES = """
 INSERT INTO protein

@@ -30,19 +30,34 @@ from kmerdb.targets import Targets
 
 Choices = NDArray[np.int32]
 
-# From an identity on: the seed's shape, the share of seeds kept, and how many a protein keeps.
-_SEEDS_FROM = {
-    0.8: ("1101101101011", 1 / 16, 16),
-    0.6: ("1101101101011", 1 / 8, 40),
-    0.5: ("110110110101", 1 / 4, 80),
-    0.0: ("110110110101", 1, 1),
+# From an identity on: the share of seeds kept, how many a short protein keeps, and the residues
+# of the pool that there may be for each possible seed.
+_SAMPLING_FROM = {
+    0.8: (1 / 16, 16, 0.2),
+    0.6: (1 / 8, 40, 0.2),
+    0.5: (1 / 4, 80, 2),
+    0.0: (1 / 2, 200, 20),
 }
+_SHAPES = ("11011011", "1101101101", "110110110101", "1101101101011")
 _BUCKET_DIGITS = range(4, 9)
 _RESIDUES_PER_TURN = 1 << 17
 
 
 def _sketch_for(residues: int) -> Sketch:
     return Sketch(np.empty(residues + LANES, np.int32), np.empty(residues + LANES, np.int64))
+
+
+def _sampling_for(pool: Targets, identity: float) -> tuple[Sampling, Pattern]:
+    """The lightest seed that is rare enough, and buckets: as many last digits as hold a few."""
+    share, least, crowding = next(row for at, row in _SAMPLING_FROM.items() if identity >= at)
+    residues = np.diff(pool.starts)[np.diff(pool.clusters, prepend=-1) != 0].sum()
+    patterns = [Pattern(shape, SEED_CLASSES) for shape in _SHAPES]
+    pattern = next((p for p in patterns if residues <= crowding * p.key_count), patterns[-1])
+    digits = np.clip(len(str(int(residues * share / 2))), _BUCKET_DIGITS[0], _BUCKET_DIGITS[-1])
+    buckets = Pattern("1" * min(digits, pattern.k), SEED_CLASSES)
+    return Sampling(
+        key_rule(pattern), int(share * (1 << DRAW_BITS)), least, buckets.key_count
+    ), buckets
 
 
 class Matcher:
@@ -53,15 +68,7 @@ class Matcher:
         progress: Progress,
     ) -> None:  # fmt: skip
         self._pool, self._threads, self._progress = pool, threads, progress
-        shape, share, least = next(row for at, row in _SEEDS_FROM.items() if identity >= at)
-        # A bucket is a key's last digits, as many as leave a few seeds in each.
-        residues = np.diff(pool.starts)[np.diff(pool.clusters, prepend=-1) != 0].sum()
-        digits = len(str(int(residues * share / 2)))
-        buckets = Pattern(
-            "1" * min(max(digits, _BUCKET_DIGITS[0]), _BUCKET_DIGITS[-1]), SEED_CLASSES
-        )
-        rule = key_rule(Pattern(shape, SEED_CLASSES))
-        sampling = Sampling(rule, int(share * (1 << DRAW_BITS)), least, buckets.key_count)
+        sampling, buckets = _sampling_for(pool, identity)
         self._rules = Rules(blosum62(), sampling, float(identity), float(coverage))
         self._index = self._indexed(buckets)
 

@@ -31,6 +31,9 @@ def add(
         float | None, typer.Option(help=cluster_options.COVERAGE, show_default="as built, or 0.8")
     ] = None,
     leave_out: cluster_options.LeaveOut = None,
+    taxon: Annotated[
+        str | None, typer.Option(help="The proteins' species or clade, in a file with HOGs.")
+    ] = None,
     threads: options.Threads = None,
 ) -> None:
     """Add proteins: each joins a cluster or founds one."""
@@ -39,7 +42,7 @@ def add(
     with progress_bar() as progress:
         added = add(
             path, proteins, identity=identity, coverage=coverage, recruit_identity=recruit_identity,
-            leave_out=leave_out, threads=threads, progress=progress,
+            leave_out=leave_out, taxon=taxon, threads=threads, progress=progress,
         )  # fmt: skip
     say(
         f"{added.joined:,} proteins joined clusters, and {added.founding:,} founded "

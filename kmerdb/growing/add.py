@@ -10,12 +10,14 @@ from kmerdb.building.staging import Stage
 from kmerdb.clustering.outputs import check_paths, listing
 from kmerdb.clustering.settings import DEFAULT, Clustering
 from kmerdb.clustering.steps import Proteins, cluster_greedily, recruit, without
-from kmerdb.errors import DatabaseError
+from kmerdb.errors import DatabaseError, InputError
 from kmerdb.formats.files import PathLike
-from kmerdb.growing.revise import editing, load_layout, revising
+from kmerdb.growing import hogs
+from kmerdb.growing.revise import Editor, editing
 from kmerdb.growing.rows import LISTED, listed
 from kmerdb.progress import Progress, silent
 from kmerdb.storage.database import Database
+from kmerdb.storage.hog_rows import has_hogs
 from kmerdb.storage.proteins import load_texts
 
 
@@ -32,12 +34,18 @@ class Added(NamedTuple):
 def add(
     path: PathLike, proteins: Sequence[PathLike], *, identity: float | None = None,
     coverage: float | None = None, recruit_identity: float | None = None,
-    leave_out: PathLike | None = None, threads: int | None = None, progress: Progress = silent,
+    leave_out: PathLike | None = None, taxon: str | None = None, threads: int | None = None,
+    progress: Progress = silent,
 ) -> Added:  # fmt: skip
-    """Settings that are not given are those that the file was clustered with, or the defaults."""
+    """Settings that are not given are those that the file was clustered with, or the defaults.
+
+    In a file with HOGs proteins are placed first, on the lineage of `taxon` if that is given.
+    """
     check_paths(proteins, path, leave_out)
     with Database.open(path) as database:
         _require_sequences(database)
+        if taxon is not None and not has_hogs(database):
+            raise InputError(f"{path} has no HOGs, so --taxon does not apply")
         recorded = _recorded_settings(database)
     clustering = Clustering(
         recorded.get("identity", DEFAULT.identity) if identity is None else identity,
@@ -48,8 +56,8 @@ def add(
         else recruit_identity,
         leave_out,
     )
-    with listing(leave_out) as left_out, editing(path, threads) as database:
-        return _add_to(database, clustering, left_out, threads, progress)
+    with listing(leave_out) as left_out, editing(path, threads, progress) as editor:
+        return _add_to(editor, clustering, taxon, left_out)
 
 
 def _require_sequences(database: Database) -> None:
@@ -71,19 +79,21 @@ def _recorded_settings(database: Database) -> dict[str, float]:
 
 
 def _add_to(
-    database: Database, clustering: Clustering, left_out: list[str], threads: int | None,
-    progress: Progress,
-) -> Added:  # fmt: skip
+    editor: Editor, clustering: Clustering, taxon: str | None, left_out: list[str]
+) -> Added:
+    database, threads, progress = editor.database, editor.threads, editor.progress
     stage = Stage(database)
     stage.add_files(clustering.recruit, progress)
     staged = stage.sequences()
     known = dict(
         database.rows(f"SELECT id, cluster FROM protein WHERE id IN {LISTED}", listed(staged))
     )
-    new, before = without(staged, known), load_layout(database)
-    joined = _copies_of_stored(database, new)
+    new = without(staged, known)
+    places = hogs.place(editor.old, new, taxon, threads, progress) if has_hogs(database) else {}
+    joined = {name: place.family for name, place in places.items()}
+    joined |= _copies_of_stored(database, new)
     cluster_ids = load_texts(database, "cluster", "id")
-    found = recruit(without(new, joined), before.targets, clustering, threads, progress)
+    found = recruit(without(new, joined), editor.before.targets, clustering, threads, progress)
     joined |= zip(found, cluster_ids.take(np.array([*found.values()], int)).tolist(), strict=True)
     rest = without(new, joined)
     if clustering.leave_out is not None:
@@ -91,11 +101,12 @@ def _add_to(
         rest = {}
     representative_of = cluster_greedily(rest, clustering, threads, progress)
     cluster_of = _free_cluster_ids(database, {*representative_of.values()})
-    with revising(database, before, threads, progress) as revision:
-        revision.insert(
-            joined | {member: cluster_of[first] for member, first in representative_of.items()},
-            {cluster: first for first, cluster in cluster_of.items()},
-        )
+    editor.revision.insert(
+        joined | {member: cluster_of[first] for member, first in representative_of.items()},
+        {cluster: first for first, cluster in cluster_of.items()},
+    )
+    if has_hogs(database):
+        hogs.insert_members(database, joined, places, taxon)
     _record_files(database, stage.file_names)
     return Added(len(joined), len(rest), len(cluster_of), len(known), len(left_out))
 

@@ -1,15 +1,16 @@
 """How a model differs from the one that its k-mer tables were written for."""
 
-from collections.abc import Callable, Iterator
+import itertools
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from kmerdb.alphabet import PADDING, Bytes, Integers
+from kmerdb.alphabet import PADDING, Bytes, Integers, encode
 from kmerdb.building.sorter import Block
-from kmerdb.growing.rows import Renumbering
+from kmerdb.growing.rows import Order
 from kmerdb.kernels.kmers import Keys
 from kmerdb.kernels.merge import GONE, Fresh
 from kmerdb.targets import Targets
@@ -41,11 +42,24 @@ class Layout(NamedTuple):
 class Change(NamedTuple):
     before: Layout
     after: Layout
-    renumbering: Renumbering
+    order: Order
+
+    @classmethod
+    def of(cls, before: Layout, order: Order, added: Mapping[int, str]) -> "Change":
+        """The new sequences come from the old array, so that they need not wait for SQLite."""
+        old, clusters = before.targets, np.arange(len(order.sizes), dtype=np.int32)
+        border = old.residues[:PADDING]
+        residues = np.concatenate([border, *_pieces(old, order.proteins, added), border])
+        spans = np.append(np.diff(old.starts), np.zeros(len(added), np.int64))
+        spans[list(added)] = [len(sequence) + 1 for sequence in added.values()]
+        starts = np.cumsum(np.append(PADDING, spans[order.proteins]))
+        # Only searching needs the pages.
+        targets = Targets(residues, starts, np.repeat(clusters, order.sizes), clusters[:0])
+        return cls(before, Layout.of(targets, len(clusters)), order)
 
     def in_new_surroundings(self) -> Flags:
         """Seeds and their flanks reach past a cluster's ends, so its neighbours matter too."""
-        old_numbers, differs = self.renumbering.old_numbers, self.renumbering.is_changed.copy()
+        old_numbers, differs = self.order.old_numbers, self.order.is_changed.copy()
         kept = np.flatnonzero(~differs)
         for old, new in zip(
             self.before.surroundings(old_numbers[kept]), self.after.surroundings(kept), strict=True
@@ -62,7 +76,7 @@ class Change(NamedTuple):
         """By old number; GONE for a cluster whose stored postings are of no more use."""
         numbers = np.full(len(self.before.firsts) - 1, GONE, np.int32)
         kept = np.flatnonzero(~is_fresh)
-        numbers[self.renumbering.old_numbers[kept]] = kept
+        numbers[self.order.old_numbers[kept]] = kept
         return numbers
 
     def fresh_postings(
@@ -79,6 +93,17 @@ class Change(NamedTuple):
         # With its place in the low bits, a key sorts stably in numpy's fastest sort.
         order = np.sort(keys.astype(np.int64) << 32 | np.arange(len(keys)))
         return Fresh((order >> 32).astype(np.int32), values[order & 0xFFFFFFFF])
+
+
+def _pieces(old: Targets, numbers: Integers, added: Mapping[int, str]) -> Iterator[Bytes]:
+    """The proteins with these numbers, each with its border. Old neighbours come in one piece."""
+    is_added = np.isin(numbers, list(added))
+    is_first = (np.diff(numbers, prepend=-2) != 1) | is_added | np.roll(is_added, 1)
+    for first, end in itertools.pairwise([*np.flatnonzero(is_first).tolist(), len(numbers)]):
+        if is_added[first]:
+            yield encode(f"{added[numbers[first]]}|")
+        else:
+            yield old.residues[old.starts[numbers[first]] : old.starts[numbers[end - 1] + 1]]
 
 
 def between(fresh: Fresh, lowest: int, end: int) -> Fresh:

@@ -1,9 +1,9 @@
-"""Take proteins or whole clusters out of a database."""
+"""Take proteins or whole clusters out of an open database."""
 
 from collections.abc import Collection
 
-from kmerdb.errors import InputError
-from kmerdb.growing.revise import load_layout, revising
+from kmerdb.classify.model import Model
+from kmerdb.growing.revise import Aside, Editor
 from kmerdb.progress import Progress, silent
 from kmerdb.storage.database import Database
 
@@ -13,7 +13,7 @@ def drop(
     threads: int | None = None, progress: Progress = silent,
 ) -> None:  # fmt: skip
     """From the database of `edited_copy` or `new_database`. Users' tables are left alone."""
-    with revising(database, load_layout(database), threads, progress) as revision:
-        revision.delete(proteins, clusters)
-        if not database.row_count("cluster"):
-            raise InputError(f"{database.name}: no cluster would be left")
+    with Aside(threads) as aside:
+        editor = Editor(database, Model(database), aside, progress)
+        editor.revision.delete(proteins, clusters)
+        editor.finish()

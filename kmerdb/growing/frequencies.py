@@ -1,78 +1,93 @@
 """Bring the frequency table up to date, counting k-mers only in the clusters that changed."""
 
+import dataclasses
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kmerdb.building.frequencies import (
-    cluster_bits,
-    counted,
-    posting_width,
-    replace_rows,
-    write_frequencies,
-)
+from kmerdb.building.frequencies import bits_for, counted, posting_width, replace_rows
+from kmerdb.classify.frequency import FrequencyScorer
+from kmerdb.classify.model import Model
 from kmerdb.growing.change import Change, between
+from kmerdb.growing.stored import kmer_chunk, load_lists
 from kmerdb.kernels.kmers import WORD, key_rule
 from kmerdb.kernels.merge import Fresh, Lists, highest_kept_value, merge_lists
-from kmerdb.parallel import ordered_map
 from kmerdb.progress import Progress
 from kmerdb.storage.catalog import KmerTable
 from kmerdb.storage.database import Database
-from kmerdb.storage.kmer_rows import KmerRows, all_kmer_rows
+from kmerdb.storage.digest import digest_of_chunks
+from kmerdb.storage.kmer_rows import KmerRows, index_of
 
 
-def update_frequencies(
-    database: Database, entry: KmerTable, change: Change, threads: int | None, progress: Progress
-) -> None:
-    """Imported frequencies rest on proteins that the file lacks, so old clusters keep theirs."""
-    targets, (old_numbers, is_changed) = change.after.targets, change.renumbering
-    is_fresh = is_changed if entry.rebuildable else old_numbers < 0
+class Merged(NamedTuple):
+    """The new table, in memory."""
+
+    entry: KmerTable
+    parts: list[KmerRows]
+
+    def digest(self) -> str:
+        return digest_of_chunks(kmer_chunk(self.entry.pattern, rows) for rows in self.parts)
+
+    def scorer(self, database: Database) -> FrequencyScorer:
+        size = self.entry.postings * self.entry.posting_bytes
+        whole = index_of(database, self.entry, self.parts, self.entry.kmers, size)
+        return FrequencyScorer(database, whole)
+
+
+def merge(old: Model, entry: KmerTable, change: Change) -> Merged | None:
+    """None if so much changed that the table is better written anew.
+
+    Imported frequencies rest on proteins that the file lacks, so there old clusters keep theirs.
+    """
+    is_fresh = change.order.is_changed if entry.rebuildable else change.order.old_numbers < 0
     if entry.rebuildable and not change.is_small(is_fresh):
-        write_frequencies(database, targets, entry.pattern.k, threads, progress)
-        return
-    rule, bits, numbers = (
-        key_rule(entry.pattern),
-        cluster_bits(database),
-        change.new_numbers(is_fresh),
-    )
+        return None
+    targets, rule, bits = change.after.targets, key_rule(entry.pattern), bits_for(len(is_fresh))
     fresh = change.fresh_postings(is_fresh, lambda block: counted(targets, rule, bits, block))
     if entry.frequency_scale:
-        clusters = fresh.values & ((1 << bits) - 1)
-        scaled = (
-            (fresh.values >> bits) * entry.frequency_scale / np.diff(change.after.firsts)[clusters]
-        )
+        counts, clusters = np.divmod(fresh.values, 1 << bits)
+        scaled = counts * entry.frequency_scale / np.diff(change.after.firsts)[clusters]
         fresh.values[:] = np.maximum(scaled.round(), 1).astype(np.int64) << bits | clusters
-    parts = [_lists_of(rows, entry) for rows in all_kmer_rows(database, entry)]
-    with database.naming_damage():
-        kept = max(ordered_map(lambda part: highest_kept_value(part, numbers), parts, threads))
-        width = posting_width(max(kept << bits, int(fresh.values.max(initial=0))), bits)
-        merged = _merged(
-            parts, numbers, fresh, width, bits, entry.pattern.key_count, threads, progress
-        )
-        replace_rows(database, entry.pattern, merged, width, entry.frequency_scale)
+    lists, numbers = old.part("kmer", load_lists), change.new_numbers(is_fresh)
+    kept = max(highest_kept_value(part, numbers) for part in lists)
+    width = posting_width(max(kept << bits, int(fresh.values.max(initial=0))), bits)
+    entry = dataclasses.replace(entry, posting_bytes=width, target_bits=bits)
+    parts = list(_merged_parts(lists, numbers, fresh, entry))
+    kmers, size = sum(len(rows.keys) for rows in parts), sum(len(rows.packed) for rows in parts)
+    return Merged(dataclasses.replace(entry, kmers=kmers, postings=size // width), parts)
 
 
-def _lists_of(rows: KmerRows, entry: KmerTable) -> Lists:
-    packed = np.append(rows.packed, np.zeros(WORD, np.uint8))
-    keys = rows.keys.astype(np.int64)
-    return Lists(keys, rows.sizes, packed, entry.posting_bytes, entry.target_bits)
-
-
-def _merged(
-    parts: list[Lists], numbers: NDArray[np.int32], fresh: Fresh, width: int, bits: int,
-    key_count: int, threads: int | None, progress: Progress,
-) -> Iterator[KmerRows]:  # fmt: skip
-    filled = [part for part in parts if len(part.keys)] or parts[:1]
-    bounds = [0, *(int(part.keys[0]) for part in filled[1:]), key_count]
-
-    def merge(number: int) -> KmerRows:
-        old, new = filled[number], between(fresh, bounds[number], bounds[number + 1])
+def _merged_parts(
+    lists: list[Lists], numbers: NDArray[np.int32], fresh: Fresh, entry: KmerTable
+) -> Iterator[KmerRows]:
+    """It empties `lists` as it goes, so that memory holds the table only once."""
+    lists[:] = [part for part in lists if len(part.keys)] or lists[:1]
+    lowest, width = 0, entry.posting_bytes
+    while lists:
+        old, end = lists.pop(0), int(lists[0].keys[0]) if lists else entry.pattern.key_count
+        new, lowest = between(fresh, lowest, end), end
         keys, sizes = np.empty((2, len(old.keys) + len(new.keys)), np.int64)
         packed = np.empty((len(old.packed) // old.width + len(new.keys)) * width + WORD, np.uint8)
-        count = merge_lists(old, numbers, new, Lists(keys, sizes, packed, width, bits))
-        return KmerRows(keys[:count], sizes[:count], packed[: sizes[:count].sum()])
+        count = merge_lists(old, numbers, new, Lists(keys, sizes, packed, width, entry.target_bits))
+        yield KmerRows(keys[:count], sizes[:count], packed[: sizes[:count].sum()])
 
-    for done, rows in enumerate(ordered_map(merge, range(len(filled)), threads), 1):
-        yield rows
-        progress("Updating k-mers", done, len(filled))
+
+def write(database: Database, table: Merged, progress: Progress) -> None:
+    def parts() -> Iterator[KmerRows]:
+        for done, rows in enumerate(table.parts, 1):
+            yield rows
+            progress("Writing k-mers", done, len(table.parts))
+
+    entry = table.entry
+    replace_rows(database, entry.pattern, parts(), entry.posting_bytes, entry.frequency_scale)
+    # Stored, the lists' lengths need not be counted from the table.
+    spread = np.bincount(
+        np.concatenate([rows.sizes for rows in table.parts]) // entry.posting_bytes
+    )
+    database.rows("DELETE FROM statistic WHERE kind = 'kmers'")
+    for clusters in np.flatnonzero(spread).tolist():
+        database.rows(
+            "INSERT INTO statistic VALUES ('kmers', ?, ?)", clusters, int(spread[clusters])
+        )

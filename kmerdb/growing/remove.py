@@ -6,7 +6,6 @@ from typing import NamedTuple
 from kmerdb.errors import InputError
 from kmerdb.formats.files import PathLike, label
 from kmerdb.formats.sheets import read_rows
-from kmerdb.growing.drop import drop
 from kmerdb.growing.revise import editing
 from kmerdb.growing.rows import LISTED, listed
 from kmerdb.progress import Progress, silent
@@ -43,13 +42,15 @@ def remove(
         require_known(database, "protein", proteins, "SELECT id FROM protein")
         require_known(database, "cluster", clusters, "SELECT id FROM cluster")
         require_known(database, "genome", genomes, "SELECT genome FROM protein_origin")
-    with editing(path, threads) as database:
-        before = database.row_count("protein"), database.row_count("cluster")
-        gone = {*proteins, *_forget_genomes(database, genomes)}
-        drop(database, proteins=gone, clusters=clusters, threads=threads, progress=progress)
-        return Removed(
-            before[0] - database.row_count("protein"), before[1] - database.row_count("cluster")
+    with editing(path, threads, progress) as editor:
+        database, counts = (
+            editor.database,
+            "SELECT (SELECT count(*) FROM protein), count(*) FROM cluster",
         )
+        before = database.rows(counts)[0]
+        editor.revision.delete({*proteins, *_forget_genomes(database, genomes)}, clusters)
+        after = database.rows(counts)[0]
+    return Removed(before[0] - after[0], before[1] - after[1])
 
 
 def require_known(database: Database, kind: str, names: Collection[str], known: str) -> None:

@@ -1,67 +1,129 @@
-"""Change the proteins of an open database, and then everything that is derived from them."""
+"""Change the proteins of a database, and then everything that is derived from them.
+
+SQLite writes with one thread, and that is what a change waits for. So all else is done beside it.
+"""
 
 import contextlib
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
 
-from kmerdb.building.cuts import write_cuts
+from kmerdb.building.cuts import Cuts, find_cuts, store_cuts, write_cuts
+from kmerdb.building.frequencies import write_frequencies
+from kmerdb.classify.model import Model
+from kmerdb.errors import DatabaseError
 from kmerdb.formats.files import PathLike
+from kmerdb.growing import frequencies, seeds
 from kmerdb.growing.change import Change, Layout
-from kmerdb.growing.frequencies import update_frequencies
+from kmerdb.growing.hogs import update_hogs
 from kmerdb.growing.rows import Revision
-from kmerdb.growing.seeds import update_seeds
+from kmerdb.growing.stored import load_lists
+from kmerdb.parallel import usable_cores
 from kmerdb.progress import Progress
-from kmerdb.storage.catalog import read_entry
+from kmerdb.storage.catalog import KmerTable, read_entry, write_entry
 from kmerdb.storage.database import Database
-from kmerdb.storage.digest import recorded_digests, require_intact
+from kmerdb.storage.digest import recorded_digests, require_intact, vouch_for
 from kmerdb.storage.proteins import load_targets
 from kmerdb.storage.publish import edited_copy
+from kmerdb.targets import Targets
 
-_LARGE_TABLES = {"cluster", "protein", "protein_origin", "kmer", "seed"}
+Result = TypeVar("Result")
+_PROTEIN_TABLES = {"cluster", "protein", "protein_origin"}
+
+
+class Aside(contextlib.AbstractContextManager["Aside"]):
+    """Does jobs in a second thread, in turn; with one thread, when their results are asked for."""
+
+    def __init__(self, threads: int | None) -> None:
+        self.threads = (threads or usable_cores()) - 1
+        self._pool = ThreadPoolExecutor(1)
+
+    def start(self, job: Callable[[], Result]) -> Callable[[], Result]:
+        return self._pool.submit(job).result if self.threads else functools.cache(job)
+
+    def __exit__(self, *_: object) -> None:
+        self._pool.shutdown(cancel_futures=True)
+
+
+class Editor:
+    """Changes a draft, of which `old` has the k-mer tables."""
+
+    def __init__(self, database: Database, old: Model, aside: Aside, progress: Progress) -> None:
+        database.require_whole()
+        self.database, self.threads, self.progress = database, aside.threads + 1, progress
+        self.before = Layout.of(load_targets(database), database.row_count("cluster"))
+        self.revision = Revision(database)
+        self.old, self._aside = old, aside
+
+    def finish(self) -> None:
+        """Afterwards the tables are those of a fresh build with the same clusters."""
+        database, order = self.database, self.revision.new_order()
+        old, start, added = self.old, self._aside.start, self.revision.added_sequences()
+        seed_entry, kmer_entry = read_entry(database, "seed"), read_entry(database, "kmer")
+        change = start(lambda: Change.of(self.before, order, added))
+        merged = start(lambda: frequencies.merge(old, kmer_entry, change()) if kmer_entry else None)
+        seed_plan = start(lambda: seeds.plan(seed_entry, change()) if seed_entry else None)
+        self.progress("Writing proteins", 0, None)
+        self.revision.renumber(order)
+        with database.naming_damage():
+            targets = change().after.targets
+            with self._writing_frequencies(kmer_entry, merged(), targets):
+                if seed_entry:
+                    seeds.write(
+                        database, old.database, targets, seed_plan(), self.threads, self.progress
+                    )
+        update_hogs(database, self.threads, self.progress)
+
+    @contextlib.contextmanager
+    def _writing_frequencies(
+        self, entry: KmerTable | None, table: frequencies.Merged | None, targets: Targets
+    ) -> Iterator[None]:
+        """The rows are written at once. Digest and cuts have until the block's end."""
+        database = self.database
+        if table:
+            write_entry(database, table.entry)
+            digest_and_cuts = self._aside.start(lambda: self._digest_and_cuts(table, targets))
+            frequencies.write(database, table, self.progress)
+        elif entry:
+            database.renewed.add("kmer")
+            write_frequencies(database, targets, entry.pattern.k, self.threads, self.progress)
+            write_cuts(database, targets.residues, self.threads, self.progress)
+        yield
+        if table:
+            digest, cuts = digest_and_cuts()
+            vouch_for(database, "kmer", digest)
+            if cuts:
+                store_cuts(database, cuts)
+
+    def _digest_and_cuts(self, table: frequencies.Merged, targets: Targets) -> tuple[str, Cuts]:
+        """An imported table keeps its cuts: the proteins that decoys are made from are unknown."""
+        if not table.entry.rebuildable:
+            return table.digest(), []
+        threads = max(self._aside.threads, 1)
+        return table.digest(), find_cuts(table.scorer(self.database), targets.residues, threads)
 
 
 @contextlib.contextmanager
-def editing(path: PathLike, threads: int | None) -> Iterator[Database]:
-    """`edited_copy`, with the original checked against its digests while the edit goes on."""
-    with edited_copy(path) as database, ThreadPoolExecutor(1) as pool:
-        database.threads = threads
-        check = pool.submit(_check_original, path)
-        database.renewed.update(_LARGE_TABLES)
-        try:
-            yield database
-        except Exception:
-            # Damage explains a failure best.
-            check.result()
-            raise
-        check.result()
-
-
-def _check_original(path: PathLike) -> None:
-    with Database.open(path) as original:
-        original.threads = 1
-        require_intact(original, recorded_digests(original).keys() & _LARGE_TABLES)
-
-
-def load_layout(database: Database) -> Layout:
-    return Layout.of(load_targets(database), database.row_count("cluster"))
-
-
-@contextlib.contextmanager
-def revising(
-    database: Database, before: Layout, threads: int | None, progress: Progress
-) -> Iterator[Revision]:
-    """Afterwards the tables are those of a fresh build with the same clusters."""
-    database.require_whole()
-    revision = Revision(database)
-    yield revision
-    progress("Writing proteins", 0, None)
-    renumbering = revision.finish()
-    if renumbering.is_nothing(len(before.firsts) - 1):
-        return
-    change = Change(before, load_layout(database), renumbering)
-    if entry := read_entry(database, "seed"):
-        update_seeds(database, entry, change, threads, progress)
-    if entry := read_entry(database, "kmer"):
-        update_frequencies(database, entry, change, threads, progress)
-        if entry.rebuildable:
-            write_cuts(database, change.after.targets.residues, threads, progress)
+def editing(path: PathLike, threads: int | None, progress: Progress) -> Iterator[Editor]:
+    """An `edited_copy`. The original is read and checked against its digests meanwhile."""
+    with Database.open(path) as original, Aside(threads) as aside:
+        original.threads, old, digests = 1, Model(original), recorded_digests(original)
+        check = aside.start(lambda: require_intact(original, _PROTEIN_TABLES))
+        if read_entry(original, "kmer"):
+            aside.start(lambda: old.part("kmer", load_lists))
+        with edited_copy(path) as database:
+            if recorded_digests(database) != digests:
+                raise DatabaseError(f"{path}: another kmerdb command is writing it")
+            database.threads = threads
+            database.renewed |= _PROTEIN_TABLES
+            try:
+                editor = Editor(database, old, aside, progress)
+                yield editor
+                editor.finish()
+            except Exception:
+                # Damage explains a failure best. No job may outlive the draft.
+                aside.start(lambda: None)()
+                check()
+                raise
+            check()

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from kmerdb.alphabet import Integers
 from kmerdb.building.staging import cluster_name
+from kmerdb.errors import DatabaseError, InputError
 from kmerdb.growing.references import delete_orphans
 from kmerdb.storage.database import Database
 from kmerdb.storage.proteins import load_sizes
@@ -19,14 +20,17 @@ from kmerdb.storage.proteins import load_sizes
 LISTED = "(SELECT value FROM json_each(?))"
 
 
-class Renumbering(NamedTuple):
-    """By cluster number: the number that it had, or -1, and whether its members changed."""
+class Order(NamedTuple):
+    """The rows' present numbers, in the order that they are to take.
 
+    By new cluster number: the number that it had, or -1; whether its members changed; its size.
+    """
+
+    clusters: Integers
+    proteins: Integers
     old_numbers: Integers
     is_changed: NDArray[np.bool_]
-
-    def is_nothing(self, old_count: int) -> bool:
-        return len(self.old_numbers) == old_count and not self.is_changed.any()
+    sizes: Integers
 
 
 class _Member(NamedTuple):
@@ -42,18 +46,24 @@ def listed(ids: Iterable[str]) -> str:
 
 
 class Revision:
-    """Until `finish`, the old rows keep their numbers, and new ones follow them."""
+    """Until `renumber`, the old rows keep their numbers, and new ones follow them."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
         self._old_sizes = load_sizes(database)
         self._changed: set[str] = set()
+        self._added: list[str] = []
         # Changed clusters whose name came from their members, not from another source.
         self._named_by_members: set[str] = set()
 
     def delete(self, proteins: Collection[str], clusters: Collection[str]) -> None:
         """A cluster goes with its last protein, and proteins go with their cluster."""
         rows = self._database.rows
+        if rows("SELECT 1 FROM kmer_table WHERE name = 'hog_kmer' AND NOT rebuildable"):
+            raise DatabaseError(
+                f"{self._database.name} was imported without sequences, so the k-mers of its HOGs "
+                "cannot be changed"
+            )
         shrunk = self._clusters_of(proteins).difference(clusters)
         self._note_changes(shrunk)
         rows(f"DELETE FROM protein WHERE id IN {LISTED}", listed(proteins))
@@ -64,23 +74,30 @@ class Revision:
                 AND NOT EXISTS (SELECT 1 FROM protein WHERE protein.cluster = cluster.id)""",
             listed(shrunk),
         )
+        if not rows("SELECT 1 FROM cluster LIMIT 1"):
+            raise InputError(f"{self._database.name}: no cluster would be left")
         self._settle_representatives()
         delete_orphans(self._database)
 
     def insert(self, cluster_of: Mapping[str, str], founders: Mapping[str, str]) -> None:
         """Take in staged proteins. `founders` has the representative of each new cluster.
 
-        Of staged proteins that the file has already, it takes description and origins.
+        Of staged proteins that the file has already, it takes the description, the origins and a
+        missing sequence.
         """
         database = self._database
         known = database.rows(
-            """SELECT staged.description, id FROM staged_protein AS staged
-               CROSS JOIN protein USING (id) WHERE staged.description != protein.description"""
+            """SELECT staged.description, staged.sequence, id
+               FROM staged_protein AS staged CROSS JOIN protein USING (id)
+               WHERE staged.description != protein.description OR protein.sequence IS NULL"""
         )
-        self._note_changes({*cluster_of.values()} | self._clusters_of(name for _, name in known))
+        self._added += [*cluster_of, *(name for *_, name in known)]
+        self._note_changes({*cluster_of.values()} | self._clusters_of(name for *_, name in known))
         self._named_by_members.update(founders)
         with database.using() as connection:
-            connection.executemany("UPDATE protein SET description = ? WHERE id = ?", known)
+            connection.executemany(
+                "UPDATE protein SET description = ?, sequence = ? WHERE id = ?", known
+            )
             connection.executemany(
                 "INSERT INTO cluster VALUES (?, ?, ?, '', 0, 0)",
                 ((n, *row) for n, row in enumerate(founders.items(), len(self._old_sizes))),
@@ -95,9 +112,9 @@ class Revision:
                FROM staged_origin CROSS JOIN protein ON protein.id = staged_origin.protein"""
         )
 
-    def finish(self) -> Renumbering:
+    def new_order(self) -> Order:
         members = self._describe_changed()
-        order = self._integers("SELECT number FROM cluster ORDER BY id")
+        order = numbers_in_order(self._database, "cluster", "id")
         new_numbers = np.full(max(order.max(initial=0) + 1, len(self._old_sizes)), -1)
         new_numbers[order] = np.arange(len(order))
         is_changed = np.isin(order, list(members))
@@ -112,13 +129,21 @@ class Revision:
             np.fromiter(itertools.chain.from_iterable(members.values()), np.int64),
         )
         by_cluster = np.argsort(clusters, kind="stable")[np.count_nonzero(clusters < 0) :]
-        renumber(self._database, "cluster", order)
-        renumber(self._database, "protein", proteins[by_cluster])
-        return Renumbering(np.where(order < len(self._old_sizes), order, -1), is_changed)
+        old_numbers = np.where(order < len(self._old_sizes), order, -1)
+        sizes = np.bincount(clusters[by_cluster], minlength=len(order))
+        return Order(order, proteins[by_cluster], old_numbers, is_changed, sizes)
 
-    def _integers(self, query: str) -> Integers:
-        text = self._database.value(f"SELECT group_concat(number, ' ') FROM ({query})")
-        return np.fromstring(text or "", np.int64, sep=" ")
+    def added_sequences(self) -> dict[int, str]:
+        """By present number, those that the file did not have."""
+        return dict(
+            self._database.rows(
+                f"SELECT number, sequence FROM protein WHERE id IN {LISTED}", listed(self._added)
+            )
+        )
+
+    def renumber(self, order: Order) -> None:
+        renumber(self._database, "cluster", order.clusters)
+        renumber(self._database, "protein", order.proteins)
 
     def _clusters_of(self, proteins: Iterable[str]) -> set[str]:
         query = f"SELECT cluster FROM protein WHERE id IN {LISTED}"
@@ -168,6 +193,13 @@ class Revision:
                 updates,
             )
         return numbers
+
+
+def numbers_in_order(database: Database, table: str, column: str) -> Integers:
+    text = database.value(
+        f"SELECT group_concat(number, ' ') FROM (SELECT number FROM {table} ORDER BY {column})"
+    )
+    return np.fromstring(text or "", np.int64, sep=" ")
 
 
 def renumber(database: Database, table: str, order: Integers) -> None:

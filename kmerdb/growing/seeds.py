@@ -1,12 +1,14 @@
 """Bring the seed table up to date, finding seeds only where the model changed."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from kmerdb.alphabet import Bytes, Integers
+from kmerdb.alphabet import Bytes
 from kmerdb.building.seeds import seed_pattern, seed_postings, seed_rows
 from kmerdb.growing.change import Change, Flags, between
+from kmerdb.growing.stored import Hasher, require_digest, seed_blobs, seed_chunk
 from kmerdb.kernels.merge import (
     GONE,
     STRETCH_PAGE_BITS,
@@ -14,7 +16,6 @@ from kmerdb.kernels.merge import (
     Moves,
     SeedRow,
     merge_seeds,
-    move_positions,
 )
 from kmerdb.kernels.seeds import (
     DIRECTORY_BYTES,
@@ -27,26 +28,60 @@ from kmerdb.parallel import ordered_map
 from kmerdb.progress import Progress
 from kmerdb.storage.catalog import KmerTable
 from kmerdb.storage.database import Database
-from kmerdb.storage.seed_rows import StoredSeedRows, write_seed_rows
+from kmerdb.storage.digest import vouch_for
+from kmerdb.storage.seed_rows import write_seed_rows
+from kmerdb.targets import Targets
 
-_ROWS_AT_ONCE = 50
+_ROWS_AT_ONCE = 25
+_NO_SEEDS = np.frombuffer(bytes(DIRECTORY_BYTES), np.uint8)
 _DROP = -(1 << 40)
 
 
-def update_seeds(
-    database: Database, entry: KmerTable, change: Change, threads: int | None, progress: Progress
-) -> None:
+class Plan(NamedTuple):
+    """Where the stored positions go, and the postings to merge in."""
+
+    moves: Moves
+    fresh: Fresh
+
+
+def plan(entry: KmerTable, change: Change) -> Plan | None:
+    """None if so much changed that the table is better written anew."""
     targets, is_fresh = change.after.targets, change.in_new_surroundings()
+    if seed_pattern(targets) != entry.pattern or not change.is_small(is_fresh):
+        return None
+    rules = seed_rules(entry.pattern)
+    fresh = change.fresh_postings(is_fresh, lambda block: seed_postings(targets, rules, block))
+    return Plan(_moves(change, is_fresh), fresh)
+
+
+def write(
+    database: Database, old: Database, targets: Targets, plan: Plan | None, threads: int,
+    progress: Progress,
+) -> None:  # fmt: skip
     pattern = seed_pattern(targets)
-    if pattern != entry.pattern or not change.is_small(is_fresh):
+    if plan is None:
+        database.renewed.add("seed")
         rows = seed_rows(targets, pattern, database.folder, threads, progress)
-    else:
-        stored, rules = StoredSeedRows(database), seed_rules(pattern)
-        stored.fetch()
-        fresh = change.fresh_postings(is_fresh, lambda block: seed_postings(targets, rules, block))
-        rows = _merged_rows(stored, _moves(change, is_fresh), fresh, threads, progress)
-    with database.naming_damage():
         write_seed_rows(database, pattern, rows)
+        return
+    numbers = range(pattern.key_count // KEYS_PER_ROW)
+    spans = [numbers[first : first + _ROWS_AT_ONCE] for first in numbers[::_ROWS_AT_ONCE]]
+    parts: Iterable[_Part] = ordered_map(lambda span: _merged_part(old, span, plan), spans, threads)
+    if old is database:
+        parts = list(parts)
+
+    def hashed_rows() -> Iterator[tuple[int, Bytes]]:
+        for done, part in enumerate(parts, 1):
+            for hasher, blobs in zip((before, after), part, strict=True):
+                for number, blob in blobs.items():
+                    hasher.add(seed_chunk(number, blob))
+            yield from part.after.items()
+            progress("Writing seeds", done, len(spans))
+
+    with Hasher() as before, Hasher() as after:
+        write_seed_rows(database, pattern, hashed_rows())
+    require_digest(old, "seed", before.digest())
+    vouch_for(database, "seed", after.digest())
 
 
 def _moves(change: Change, is_fresh: Flags) -> Moves:
@@ -58,33 +93,30 @@ def _moves(change: Change, is_fresh: Flags) -> Moves:
     return Moves(ends, shifts[lasts], np.searchsorted(ends, pages, "right").astype(np.int32))
 
 
-def _merged_rows(
-    stored: StoredSeedRows, moves: Moves, fresh: Fresh, threads: int | None, progress: Progress
-) -> Iterator[tuple[int, Bytes]]:
-    def merged(number: int) -> Bytes:
-        start, size = stored.index.rows[number].tolist()
-        blob = stored.index.blobs[start:][: DIRECTORY_BYTES + size * POSTING_BYTES]
-        lowest = number * KEYS_PER_ROW
-        return _merged_blob(
-            blob, size, moves, lowest, between(fresh, lowest, lowest + KEYS_PER_ROW)
-        )
+class _Part(NamedTuple):
+    """Some rows' blobs, by number."""
 
-    def some_rows(numbers: Integers) -> list[tuple[int, Bytes]]:
-        return [(number, merged(number)) for number in numbers.tolist()]
-
-    count = len(stored.index.rows)
-    parts = np.array_split(np.arange(count), count // _ROWS_AT_ONCE + 1)
-    for done, rows in enumerate(ordered_map(some_rows, parts, threads), 1):
-        yield from (row for row in rows if len(row[1]) > DIRECTORY_BYTES)
-        progress("Updating seeds", done, len(parts))
+    before: dict[int, Bytes]
+    after: dict[int, Bytes]
 
 
-def _merged_blob(blob: Bytes, size: int, moves: Moves, lowest: int, fresh: Fresh) -> Bytes:
-    parts = np.split(blob, [DIRECTORY_BYTES, DIRECTORY_BYTES + size * FLANK_BYTES])
-    old = SeedRow(parts[0].view("<u4"), parts[1].view("<u2"), parts[2].view("<u4"))
-    moved, room = np.empty(size, np.int64), size + len(fresh.keys) + 1
+def _merged_part(old: Database, numbers: range, plan: Plan) -> _Part:
+    before = seed_blobs(old, numbers)
+    after = {n: _merged_blob(before.get(n, _NO_SEEDS), n * KEYS_PER_ROW, plan) for n in numbers}
+    return _Part(before, {n: blob for n, blob in after.items() if len(blob) > DIRECTORY_BYTES})
+
+
+def _merged_blob(blob: Bytes, lowest: int, plan: Plan) -> Bytes:
+    size = (len(blob) - DIRECTORY_BYTES) // POSTING_BYTES
+    flanks_end = DIRECTORY_BYTES + size * FLANK_BYTES
+    old = SeedRow(
+        blob[:DIRECTORY_BYTES].view("<u4"),
+        blob[DIRECTORY_BYTES:flanks_end].view("<u2"),
+        blob[flanks_end:].view("<u4"),
+    )
+    fresh = between(plan.fresh, lowest, lowest + KEYS_PER_ROW)
+    room = size + len(fresh.keys) + 1
     out = SeedRow(np.empty_like(old.directory), np.empty(room, "<u2"), np.empty(room, "<u4"))
-    move_positions(moves, old.positions, moved)
-    merge_seeds(old, moved, lowest, fresh, out)
-    kept = out.directory, out.flanks[: out.directory[-1]], out.positions[: out.directory[-1]]
-    return np.concatenate([part.view(np.uint8) for part in kept])
+    kept = merge_seeds(old, plan.moves, lowest, fresh, np.empty((2, size + 1), np.int64), out)
+    parts = out.directory, out.flanks[:kept], out.positions[:kept]
+    return np.concatenate([part.view(np.uint8) for part in parts])

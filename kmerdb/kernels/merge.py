@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from kmerdb.alphabet import Bytes, Integers
 from kmerdb.errors import DamageError
-from kmerdb.kernels.jit import kernel, step
+from kmerdb.kernels.jit import kernel, never_inline, step
 from kmerdb.kernels.kmers import WORD, Keys, field
 from kmerdb.kernels.seeds import FLANK_BITS, KEYS_PER_ROW
 from kmerdb.kernels.simd import store_word
@@ -74,65 +74,90 @@ def highest_kept_value(old: Lists, new_numbers: NDArray[np.int32]) -> int:
 
 
 @step
-def _next_target(fresh: Fresh, at: int, key: int, shift: int, mask: int) -> int:
-    has_key = at < len(fresh.keys) and fresh.keys[at] == key
-    return fresh.values[at] >> shift & mask if has_key else _NONE_LEFT
+def _carry_over(
+    old: Lists, start: int, end: int, new_numbers: NDArray[np.int32], before: int, out: Lists,
+    size: int,
+) -> tuple[int, int]:  # fmt: skip
+    """Copy postings up to the first whose new number exceeds `before`. Returns both cursors."""
+    while start < end:
+        cluster = _new_number(old, start, new_numbers)
+        if cluster > before:
+            break
+        store_word(out.packed, size, _value(old, start) << out.bits | cluster)
+        start, size = start + old.width, size + out.width * (cluster != GONE)
+    return start, size
 
 
 @kernel
 def merge_lists(old: Lists, new_numbers: NDArray[np.int32], fresh: Fresh, out: Lists) -> int:
     """Returns the number of keys. Fresh values are whole postings."""
     row = taken = start = size = count = 0
-    mask = (1 << out.bits) - 1
     while row < len(old.keys) or taken < len(fresh.keys):
         key = old.keys[row] if row < len(old.keys) else _NONE_LEFT
         key = min(key, fresh.keys[taken]) if taken < len(fresh.keys) else key
         end, first = start, size
         if row < len(old.keys) and old.keys[row] == key:
             row, end = row + 1, start + old.sizes[row]
-        coming = _next_target(fresh, taken, key, 0, mask)
-        while start < end or coming != _NONE_LEFT:
-            cluster = _new_number(old, start, new_numbers) if start < end else _NONE_LEFT
-            if coming < cluster:
-                store_word(out.packed, size, fresh.values[taken])
-                size, taken = size + out.width, taken + 1
-                coming = _next_target(fresh, taken, key, 0, mask)
-            else:
-                store_word(out.packed, size, _value(old, start) << out.bits | cluster)
-                size, start = size + out.width * (cluster != GONE), start + old.width
+        while taken < len(fresh.keys) and fresh.keys[taken] == key:
+            cluster = fresh.values[taken] & ((1 << out.bits) - 1)
+            start, size = _carry_over(old, start, end, new_numbers, cluster, out, size)
+            store_word(out.packed, size, fresh.values[taken])
+            size, taken = size + out.width, taken + 1
+        start, size = _carry_over(old, start, end, new_numbers, _NONE_LEFT, out, size)
         out.keys[count], out.sizes[count] = key, size - first
         count += size > first
     return count
 
 
-@kernel
-def move_positions(moves: Moves, positions: NDArray[np.uint32], moved: Integers) -> None:
+@step
+def _move(moves: Moves, positions: NDArray[np.uint32], moved: Integers) -> None:
+    never_inline()
+    ends, shifts, of_page = moves
     for at in range(len(positions)):
         position = np.int64(positions[at])
-        if position >= moves.ends[-1]:
+        if position >= ends[-1]:
             raise DamageError("a seed points outside the sequences")
-        stretch = np.uint64(moves.of_page[np.uint64(position >> STRETCH_PAGE_BITS)])
-        stretch += np.uint64(position >= moves.ends[stretch])
-        while position >= moves.ends[stretch]:
+        stretch = np.uint64(of_page[np.uint64(position >> STRETCH_PAGE_BITS)])
+        stretch += np.uint64(position >= ends[stretch])
+        while position >= ends[stretch]:
             stretch += np.uint64(1)
-        moved[at] = position + moves.shifts[stretch]
+        moved[at] = position + shifts[stretch]
+
+
+@step
+def _place_of(old: SeedRow, moved: Integers, entry: int, position: int, least: int) -> int:
+    """The old posting before which a fresh one goes."""
+    at = np.int64(max(least, old.directory[entry]))
+    while at < old.directory[entry + 1] and moved[at] < position:
+        at += 1
+    return at
 
 
 @kernel
-def merge_seeds(old: SeedRow, moved: Integers, lowest: int, fresh: Fresh, out: SeedRow) -> None:
-    """`moved` has the old row's new positions, negative for those that go."""
-    taken = size = out.directory[0] = 0
-    for entry in range(KEYS_PER_ROW):
-        at, end = np.int64(old.directory[entry]), np.int64(old.directory[entry + 1])
-        coming = _next_target(fresh, taken, lowest + entry, FLANK_BITS, -1)
-        while at < end or coming != _NONE_LEFT:
-            position = moved[np.uint64(at)] if at < end else _NONE_LEFT
-            place = np.uint64(size)
-            if coming < position:
-                out.flanks[place], out.positions[place] = fresh.values[taken], coming
-                size, taken = size + 1, taken + 1
-                coming = _next_target(fresh, taken, lowest + entry, FLANK_BITS, -1)
-            else:
-                out.flanks[place], out.positions[place] = old.flanks[np.uint64(at)], position
-                size, at = size + (position >= 0), at + 1
-        out.directory[entry + 1] = size
+def merge_seeds(
+    old: SeedRow, moves: Moves, lowest: int, fresh: Fresh, scratch: Integers, out: SeedRow
+) -> int:
+    """Returns the number of postings. `scratch` has two rows, each longer than the old row."""
+    moved, kept_before = scratch[0], scratch[1]
+    _move(moves, old.positions, moved)
+    at = size = 0
+    for taken in range(len(fresh.keys) + 1):
+        end, value = len(old.positions), 0
+        if taken < len(fresh.keys):
+            value = fresh.values[taken]
+            end = _place_of(old, moved, fresh.keys[taken] - lowest, value >> FLANK_BITS, at)
+        for here in range(np.uint64(at), np.uint64(end)):
+            place, kept_before[here] = np.uint64(size), size - taken
+            out.flanks[place], out.positions[place] = old.flanks[here], moved[here]
+            size += moved[here] >= 0
+        out.flanks[size], out.positions[size] = value, value >> FLANK_BITS
+        at, size = end, size + (taken < len(fresh.keys))
+    kept_before[at] = size - len(fresh.keys)
+    out.directory[:] = 0
+    for key in fresh.keys:
+        out.directory[key - lowest + 1] += 1
+    fresh_before = 0
+    for entry in range(KEYS_PER_ROW + 1):
+        fresh_before += out.directory[entry]
+        out.directory[entry] = kept_before[old.directory[entry]] + fresh_before
+    return size

@@ -1,0 +1,95 @@
+"""Cluster the reference beside CD-HIT and Linclust, and add a genome to it beside a new build.
+
+Needs cd-hit, mmseqs and GNU time.
+"""
+
+import random
+import shutil
+
+from Bio import SeqIO
+from Bio.Align import PairwiseAligner, substitution_matrices
+from inputs import unpacked
+from measure import KMERDB, measure, parser, report
+
+from kmerdb.formats.membership import read_membership
+
+PARTS = ("cd-hit", "linclust", "identity", "add")
+IDENTITY, SAMPLE = 0.65, 2000
+
+
+class Benchmark:
+    def __init__(self, data, work, threads):
+        self.data, self.work, self.threads = data, work, threads
+        self.proteins = unpacked(work / "ref.faa", sorted(data.glob("reads/reference-0*.faa.xz")))
+        self.table = work / "clusters.tsv"
+        # The first run after an install compiles the kernels.
+        self.small = unpacked(work / "small.faa", [data / "reads/small/small.faa.xz"])
+        self.kmerdb("cluster", self.small)
+
+    def kmerdb(self, *arguments, repeats=1):
+        return measure(*KMERDB, *arguments, "-t", self.threads, repeats=repeats)
+
+    def beside(self, peer, cost, table):
+        ours = self.kmerdb("cluster", self.proteins, "-o", self.table, repeats=2)
+        theirs, clusters = (len(set(read_membership(t).values())) for t in (table, self.table))
+        report(peer, f"{cost}; {theirs:,} clusters")
+        report("kmerdb cluster", f"{ours}; {clusters:,} clusters ({clusters / theirs - 1:+.2%})")
+        report(f"speed over {peer}", f"{cost.seconds / ours.seconds:.1f}")
+
+    def cd_hit(self):
+        out = self.work / "cd-hit"
+        options = ["-c", IDENTITY, "-n", 5, "-d", 0, "-M", 0, "-T", self.threads]
+        cost = measure("cd-hit", "-i", self.proteins, "-o", out, *options)
+        self.beside("CD-HIT", cost, out.with_suffix(".clstr"))
+
+    def linclust(self):
+        out, temporary = self.work / "linclust", self.work / "linclust-tmp"
+        options = ["--min-seq-id", IDENTITY, "-c", 0.8, "--cov-mode", 1, "--threads", self.threads]
+        cost = measure("mmseqs", "easy-linclust", self.proteins, out, temporary, *options)
+        shutil.rmtree(temporary)
+        self.beside("Linclust", cost, self.work / "linclust_cluster.tsv")
+
+    def identity(self):
+        """Biopython's local alignment, without a band, of members that are no copies."""
+        self.kmerdb("cluster", self.proteins, "-o", self.table)
+        with open(self.proteins) as text:
+            letters = {
+                header.split()[0]: sequence.replace("U", "X").replace("J", "X").replace("O", "X")
+                for header, sequence in SeqIO.FastaIO.SimpleFastaParser(text)
+            }
+        pairs = [(letters[m], letters[r]) for m, r in read_membership(self.table).items()]
+        aligner = PairwiseAligner(mode="local", open_gap_score=-12, extend_gap_score=-1)
+        aligner.substitution_matrix = substitution_matrices.load("BLOSUM62")
+        passes = 0
+        for member, first in random.Random(0).sample([p for p in pairs if p[0] != p[1]], SAMPLE):
+            found = aligner.align(member, first)[0]
+            passes += found.counts().identities / max(found.length, len(member)) >= IDENTITY
+        report("members at the stated identity", f"{passes:,} of {SAMPLE:,}")
+
+    def add(self):
+        database, grown = self.work / "own.db", self.work / "grown.db"
+        genomes = [
+            unpacked(self.work / archive.stem, [archive])
+            for archive in sorted(self.data.glob("reads/genomes/*.faa.xz"))
+        ]
+        self.kmerdb("build", grown, "--proteins", self.small, "--force")
+        self.kmerdb("add", grown, genomes[-1])
+        anew = self.kmerdb("build", database, "--proteins", self.proteins, "--force")
+        report("cluster and build", anew)
+        for genome in genomes[:2]:
+            # `add` replaces the file, so a link spares the original.
+            grown.unlink()
+            grown.hardlink_to(database)
+            cost = self.kmerdb("add", grown, genome)
+            report(f"add {genome.stem}", f"{cost}; {cost.seconds / anew.seconds:.2f} of a build")
+        grown.unlink()
+
+
+if __name__ == "__main__":
+    arguments = parser(__doc__)
+    arguments.add_argument("--parts", choices=PARTS, nargs="+", default=PARTS)
+    chosen = arguments.parse_args()
+    chosen.work.mkdir(parents=True, exist_ok=True)
+    benchmark = Benchmark(chosen.data, chosen.work, chosen.threads)
+    for part in chosen.parts:
+        getattr(benchmark, part.replace("-", "_"))()

@@ -62,15 +62,21 @@ class Effort:
 
 DEFAULT = Effort()
 SENSITIVE = Effort(
-    widen_up_to=(300, 1000),
+    widen_up_to=(250, 800),
     skip_above=2000,
-    chance_passes=(4.0, 12.0),
-    identity_share=0.22,
+    chance_passes=(6.0, 24.0),
+    identity_share=0.24,
     least_score=40,
-    rival_share=60,
-    finalists=24,
-    plan=Plan(150, 60, 60, 160, 95),
-    shortlist=Shortlist(8, True),
+    rival_share=55,
+    finalists=32,
+    plan=Plan(
+        sample_margin=130,
+        search_margin=45,
+        promising_score=55,
+        convincing_score=150,
+        settled_share=95,
+    ),
+    shortlist=Shortlist(most=12, one_per_cluster=True),
 )
 
 

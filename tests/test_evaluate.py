@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pytest
@@ -66,3 +67,14 @@ def test_agreement_with_an_aligner(example_db, tmp_path):
     table.write_text(f"{first}\tstranger{filler}\t50\n")
     refused = run("evaluate", example_db, "--reads", tmp_path / "r.fq", "--hits", table)
     refused.assert_refused("hits.tsv", "line 1", "stranger")
+
+
+def test_leaving_out_species(tmp_path):
+    hogs, database = EXAMPLES.parent / "hogs", tmp_path / "hogs.db"
+    inputs = "--proteins", hogs / "proteins.faa", "--orthoxml", hogs / "hogs.orthoxml"
+    assert run("build", database, *inputs, "--species-tree", hogs / "species.nwk").code == 0
+    names = re.findall(r"[(,](\w+)", (hogs / "species.nwk").read_text())[:2]
+    rows = evaluate(database, "--species", names[0], "--species", names[1], "-o", tmp_path / "out")
+    assert [row["species"] for row in rows] == [names[0]] * 3 + [names[1]] * 3
+    assert all(row["family_f1"] > 0.9 for row in rows)
+    assert "<img" in (tmp_path / "out/evaluation.html").read_text()

@@ -31,7 +31,8 @@ from kmerdb.targets import Targets
 
 # From this many letters on, a batch needs most of the seed table.
 _LETTERS_FOR_WHOLE_INDEX = 20_000
-_TYPICAL_LIST = 30
+# Queries mostly meet lists that are longer than the mean.
+_POSTINGS_PER_KEY, _TYPICAL_LIST = 10, 30
 
 
 @dataclass(frozen=True)
@@ -90,12 +91,12 @@ def _tolerance(chance_passes: float) -> NDArray[np.int8]:
 
 
 @functools.cache
-def _filters(effort: Effort) -> Filters:
+def _filters(effort: Effort, crowding: float) -> Filters:
     least_identities = np.round(effort.identity_share * (20 + 0.6 * np.arange(WINDOW + 1)))
     return Filters(
         np.array(effort.widen_up_to),
         effort.skip_above,
-        np.array([_tolerance(passes) for passes in effort.chance_passes]),
+        np.array([_tolerance(crowding * passes) for passes in effort.chance_passes]),
         least_identities.astype(np.int8),
         effort.least_score,
         effort.rival_share,
@@ -136,6 +137,8 @@ class Searcher:
     def __init__(self, targets: Targets, seeds: SeedRows) -> None:
         self.targets, self.seeds = targets, seeds
         self.rules = seed_rules(seeds.pattern)
+        # In a fuller index more must pass, or flanks would have to be ever more alike.
+        self._crowding = max(seeds.postings / seeds.pattern.key_count / _POSTINGS_PER_KEY, 1)
 
     def hits(self, queries: Queries, keep: int, effort: Effort = DEFAULT) -> NDArray[np.void]:
         """Each query's best hits in a row, best first. Unused places have a score of 0."""
@@ -144,8 +147,9 @@ class Searcher:
             if not self.seeds.is_complete:
                 is_small = letter_count(queries) < _LETTERS_FOR_WHOLE_INDEX
                 self.seeds.fetch(keys_of(queries, self.rules.key) if is_small else None)
+            filters = _filters(effort, self._crowding)
             find_hits(
-                queries, blosum62(), self.rules, self.seeds.index, self.targets, _filters(effort),
+                queries, blosum62(), self.rules, self.seeds.index, self.targets, filters,
                 effort.plan, effort.shortlist, *_scratch(queries, effort), hits,
             )  # fmt: skip
         return hits[:, :keep]

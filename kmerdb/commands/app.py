@@ -70,6 +70,9 @@ def main(arguments: list[str] | None = None) -> None:
     except OSError as fault:
         say(f"kmerdb: {fault.filename or 'cannot write'}: {fault.strerror or fault}")
         sys.exit(1)
+    except UnicodeEncodeError:
+        say("kmerdb: an argument or a file's name is not UTF-8")
+        sys.exit(1)
     except MemoryError:
         say("kmerdb: out of memory")
         sys.exit(1)

@@ -2,11 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 from kmerdb.classify.model import Model
 from kmerdb.evaluation import agreement, simulated
 from kmerdb.evaluation.checks import Check
+from kmerdb.evaluation.placement import left_out_species
 from kmerdb.evaluation.subject import Subject
 from kmerdb.explore.page import Plot
 from kmerdb.explore.plots import bar_plot, line_plot
@@ -61,6 +63,8 @@ def evaluate(
             steps["clusterings"] = partial(agreement.clustering_agreement, subject, clusters)
         if reads_and_hits:
             steps["aligner"] = partial(agreement.aligner_agreement, subject, *reads_and_hits)
+        if species:
+            steps["species"] = partial(_left_out, database, species, threads)
         for check in checks:
             subject.require_sequences()
             steps[check] = partial(_CHECKS[check], subject)
@@ -69,6 +73,11 @@ def evaluate(
             progress(f"Checking: {name}", done, len(steps))
             sections += step()
         return sections
+
+
+def _left_out(database: Database, species: Sequence[str], threads: int | None) -> list[Section]:
+    found = [section for name in species for section in left_out_species(database, name, threads)]
+    return [replace(found[0], rows=[row for section in found for row in section.rows])]
 
 
 def with_plots(sections: Iterable[Section]) -> Iterator[Section | Plot]:

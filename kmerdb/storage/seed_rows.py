@@ -40,7 +40,7 @@ class SeedRows:
     """A `SeedIndex` that fills as needed. An unread or absent row points at an empty directory."""
 
     def __init__(self, pattern: Pattern, postings: int) -> None:
-        self.pattern = pattern
+        self.pattern, self.postings = pattern, postings
         rows = pattern.key_count // KEYS_PER_ROW
         size = (rows + 1) * DIRECTORY_BYTES + postings * POSTING_BYTES
         # Memory is only taken as it is written.

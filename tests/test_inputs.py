@@ -11,6 +11,7 @@ from dna import gene, long_clusters, write
 
 from kmerdb.errors import InputError
 from kmerdb.formats import sequences
+from kmerdb.formats.membership import read_membership
 from kmerdb.formats.sequences import read_sequences
 from kmerdb.formats.sheets import read_rows
 from kmerdb.study.sheet import Sample, read_sheet
@@ -66,6 +67,33 @@ def test_saved_sheets_give_the_clean_samples(tmp_path, form):
 def test_unclear_sheets_are_refused_with_the_cause(tmp_path, content, words):
     (tmp_path / "sheet.csv").write_bytes(content)
     run("samples", tmp_path / "sheet.csv").assert_refused("sheet.csv", *words)
+
+
+def test_lanes_join_however_their_name_was_typed(tmp_path):
+    (tmp_path / "sheet.csv").write_text("sample,reads\nKöln 1,a.fq\nKo\u0308ln\xa01,b.fq\n")
+    assert [sample.name for sample in read_sheet(tmp_path / "sheet.csv")] == ["Köln 1"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a\ta\na\tb\n",
+        "\ufeffRepresentative;Member;\r\n;;\r\na;a;\r\na;b;\r\n",
+        "member,representative\na,a\nb,a\n",
+        "My clusters\n\nCluster size\tProtein ID\tCluster ID\tnote\n2\ta\ta\n2\tb\ta\tchecked\n",
+    ],
+)
+def test_saved_cluster_tables_give_the_clean_clusters(tmp_path, text):
+    (tmp_path / "clusters.txt").write_bytes(text.encode())
+    assert read_membership(tmp_path / "clusters.txt") == {"a": "a", "b": "a"}
+
+
+def test_a_no_break_space_ends_an_id(tmp_path):
+    (tmp_path / "a.faa").write_text(">p1\xa0DNA\xa0gyrase \nMKV\xa0LE\n")
+    (batch,) = read_sequences(tmp_path / "a.faa")
+    assert [texts.at(0) for texts in (batch.ids, batch.headers, batch.letters)] == [
+        "p1", "p1 DNA gyrase", "MKVLE",
+    ]  # fmt: skip
 
 
 def test_a_workbook_is_named_as_one(tmp_path):

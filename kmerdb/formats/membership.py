@@ -6,13 +6,16 @@ from collections.abc import Iterator
 
 from kmerdb.errors import InputError
 from kmerdb.formats.files import PathLike, label
-from kmerdb.formats.sheets import Lines, content_lines, split_rows
+from kmerdb.formats.sheets import Lines, column_key, content_lines, split_rows
 
 # A line's number, a representative and a member.
 Pairs = Iterator[tuple[int, str, str]]
 
 _CLSTR_MEMBER = re.compile(r"\d+\s+\d+(?:aa|nt), >(.+?)\.\.\. +(\*|at .*?)\s*$")
-_HEADER = re.compile(r"#?(rep|centroid|cluster)[a-z_ ]*\t(member|protein|sequence)[a-z_ ]*", re.I)
+# Column names, the likeliest first.
+_REPRESENTATIVE = ("(cluster)?(rep|centroid)[a-z]*", "cluster(id|name)?", "cluster[a-z]*")
+_MEMBER = ("(cluster)?member[a-z]*", "(protein|sequence)[a-z]*")
+_ROWS_BEFORE_HEADER = 10
 
 
 def read_membership(path: PathLike) -> dict[str, str]:
@@ -37,14 +40,32 @@ def read_membership(path: PathLike) -> dict[str, str]:
 
 
 def _table_pairs(source: str, lines: Lines) -> Pairs:
-    for count, (number, fields) in enumerate(split_rows(source, lines, "\t;, ")):
-        if len(fields) != 2 or not fields[0]:
+    """With a header, the columns may be in any order and among others, below any titles."""
+    rows = split_rows(source, lines, "\t;, ")
+    head = list(itertools.islice(rows, _ROWS_BEFORE_HEADER))
+    start, width, columns = 0, 2, [0, 1]
+    for count, (_, fields) in enumerate(head):
+        if named := _named_columns(fields):
+            start, width, columns = count + 1, len(fields), named
+        if named or sum(map(bool, fields)) > 1:
+            break
+    for number, fields in itertools.chain(head[start:], rows):
+        if not max(columns) < len(fields) <= width or not all(fields[at] for at in columns):
             raise InputError(
                 f"{source}, line {number}: expected two columns, representative and member, "
                 f"but found {sum(map(bool, fields))}"
+                + ("; name them in a header" if len(fields) > width and not start else "")
             )
-        if count or not _HEADER.fullmatch("\t".join(fields)):
-            yield number, fields[0], fields[1]
+        yield number, fields[columns[0]], fields[columns[1]]
+
+
+def _named_columns(fields: list[str]) -> list[int]:
+    keys = list(map(column_key, fields))
+    found = [
+        next((at for name in names for at, key in enumerate(keys) if re.fullmatch(name, key)), -1)
+        for names in (_REPRESENTATIVE, _MEMBER)
+    ]
+    return found if -1 not in found and found[0] != found[1] else []
 
 
 def _clstr_pairs(source: str, lines: Lines) -> Pairs:

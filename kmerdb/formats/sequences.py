@@ -19,6 +19,8 @@ CHUNK_BYTES = 1 << 20
 MAX_RECORD_BYTES = 1 << 29
 # Many records decide the molecule: a short peptide can look like DNA.
 _LETTERS_TO_JUDGE = 100_000
+# Web pages have it between words, where it would make a whole header the id.
+_NO_BREAK_SPACE = "\xa0".encode()
 _PREAMBLE = re.compile(rb"(?:\s|\xef\xbb\xbf|[;#][^\r\n]*[\r\n])*+")
 
 
@@ -144,6 +146,8 @@ class _Parser:
         return text
 
     def _parse(self, text: bytes, is_final: bool) -> tuple[Sequences, bytes]:
+        if not (is_ascii := text.isascii()):
+            text = text.replace(_NO_BREAK_SPACE, b" ")
         data = np.frombuffer(bytearray(text) + b"\n" * parse.SLACK, np.uint8)
         letters = np.empty(len(data), np.uint8)
         records = np.zeros((np.count_nonzero(data == self.mark) + 1, parse.COLUMNS), np.int64)
@@ -152,7 +156,7 @@ class _Parser:
         if outcome not in (parse.WHOLE, parse.UNFINISHED):
             self._refuse(data, records[count], count, outcome, end)
         batch = self._batch(data, letters, np.ascontiguousarray(records[:count].T))
-        if not text.isascii():
+        if not is_ascii:
             _check_encoding(batch)
         self.count += count
         return batch, text[end:]

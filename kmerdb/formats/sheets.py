@@ -4,6 +4,7 @@ import csv
 import itertools
 import os
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 
 from kmerdb.errors import InputError
@@ -62,6 +63,11 @@ def split_rows(source: str, lines: Lines, delimiters: str) -> Rows:
         ) from None
 
 
+def plain(cell: str) -> str:
+    """A name in the one form that it has however its accents and spaces were typed."""
+    return unicodedata.normalize("NFC", cell).replace("\xa0", " ").strip()
+
+
 def column_key(title: str) -> str:
     """A column's name without case, spaces and punctuation."""
-    return "".join(filter(str.isalnum, title.casefold()))
+    return "".join(filter(str.isalnum, plain(title).casefold()))

@@ -75,7 +75,10 @@ def _read_header(text: Text, at: int, record: Integers) -> int:
     id_end = start
     while text.data[id_end] > _SPACE:
         id_end += 1
-    record[HEADER_START], record[ID_END], record[HEADER_END] = start, id_end, end
+    last = end
+    while last > id_end and text.data[last - 1] <= _SPACE:
+        last -= 1
+    record[HEADER_START], record[ID_END], record[HEADER_END] = start, id_end, last
     return end
 
 

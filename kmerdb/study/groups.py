@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from kmerdb.alphabet import Integers
 from kmerdb.errors import InputError
 from kmerdb.formats.files import PathLike, label
-from kmerdb.formats.sheets import NO_VALUE, column_key, read_rows
+from kmerdb.formats.sheets import NO_VALUE, column_key, plain, read_rows
 from kmerdb.storage import schema
 from kmerdb.storage.database import Database
 from kmerdb.study.abundance import Grouping, by_cluster, by_name, by_terms
@@ -67,10 +67,10 @@ def _by_mapping(
 
 
 def _terms(cell: str) -> list[str]:
-    if cell.strip().casefold() in NO_VALUE:
+    if (cell := plain(cell)).casefold() in NO_VALUE:
         return []
-    parts = list(filter(None, _LIST_SIGNS.split(cell.strip())))
-    return parts if all(map(_ACCESSION.fullmatch, parts)) else [cell.strip()]
+    parts = list(filter(None, _LIST_SIGNS.split(cell)))
+    return parts if all(map(_ACCESSION.fullmatch, parts)) else [cell]
 
 
 def _file_mapping(path: PathLike, by: str | None) -> tuple[str, Iterator[tuple[str, str]]]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from kmerdb.errors import InputError
 from kmerdb.formats.files import PathLike, label
-from kmerdb.formats.sheets import NO_VALUE, column_key, read_rows
+from kmerdb.formats.sheets import NO_VALUE, column_key, plain, read_rows
 
 MAX_NAME_BYTES = 80
 # Each role's column names, without case and punctuation. For the sample, the earliest counts.
@@ -96,7 +96,7 @@ def _name(cell: str, where: str) -> str:
         raise InputError(f"{where}: the sample has no name")
     if len(cell.encode()) > MAX_NAME_BYTES or re.search(r"[\x00-\x1f]", cell):
         raise InputError(f"{where}: a sample's name is one line of at most {MAX_NAME_BYTES} bytes")
-    return cell
+    return plain(cell)
 
 
 def _add_lane(sample: Sample, row: list[tuple[str, str, str]], folder: Path, where: str) -> None:
@@ -104,7 +104,7 @@ def _add_lane(sample: Sample, row: list[tuple[str, str, str]], folder: Path, whe
     known = set(map(os.path.realpath, sample.files))
     for title, role, cell in row:
         if role == "metadata":
-            _add_metadata(sample, title, cell, where)
+            _add_metadata(sample, title, plain(cell), where)
         elif role in files and cell.casefold() not in NO_VALUE:
             file = _located(cell, folder, where)
             if os.path.realpath(file) in known:

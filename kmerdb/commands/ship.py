@@ -9,7 +9,7 @@ import typer
 from kmerdb.commands.options import DatabasePath, Force, Output, Threads
 from kmerdb.commands.printing import Format, FormatOption, print_table, write_text
 from kmerdb.commands.terminal import progress_bar, say, say_contents
-from kmerdb.errors import DamageError, InputError
+from kmerdb.errors import InputError
 
 app = typer.Typer()
 _PANEL = "Change and share a database"
@@ -140,8 +140,6 @@ def verify(path: DatabasePath, form: FormatOption = None, threads: Threads = Non
     report = verify(path, threads)
     rows = [(check, fault) for check, found in report.faults.items() for fault in found or ["ok"]]
     print_table(("check", "result"), rows, form)
-    if faults := [fault for found in report.faults.values() for fault in found]:
-        others = f" (and {len(faults) - 1} more)" if len(faults) > 1 else ""
-        raise DamageError(f"{path} is damaged: {faults[0]}{others}")
+    report.require_sound()
     slim = ", a slim copy that kmerdb rebuild makes whole" if report.left_out else ""
     say(f"{path} is sound{slim}; digest {report.digest}")

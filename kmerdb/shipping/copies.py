@@ -5,12 +5,13 @@ from pathlib import Path
 from kmerdb.formats.files import PathLike, refuse_to_overwrite, temporary_beside
 from kmerdb.growing.rows import LISTED, listed
 from kmerdb.progress import Progress, silent
-from kmerdb.shipping.derived import leave_out_derived, rebuildable_tables
+from kmerdb.shipping.derived import rebuildable_tables
 from kmerdb.shipping.selection import Criteria, Selection, select
 from kmerdb.storage.database import Database
-from kmerdb.storage.digest import recorded_digests, require_intact
-from kmerdb.storage.drafts import copy_pages, writing_draft
+from kmerdb.storage.digest import require_intact
+from kmerdb.storage.drafts import copy_pages, copy_rows, writing_draft
 from kmerdb.storage.publish import new_file
+from kmerdb.storage.schema import own_tables
 
 
 def export_database(
@@ -33,21 +34,18 @@ def export_database(
             source.require_whole()
         progress("Checking digests", 0, None)
         unused = rebuildable_tables(source) if slim and not is_subset else ()
-        require_intact(source, recorded_digests(source).keys() - unused)
-        if not is_subset and not slim:
-            _compact(source, target, str(output), progress)
+        require_intact(source, own_tables().keys() - {"table_digest", *unused})
+        if not is_subset:
+            _compact(source, target, str(output), slim, progress)
             return
         with temporary_beside(target) as edited:
             progress("Copying", 0, None)
             copy_pages(source, edited, str(output))
             with writing_draft(edited, str(output)) as database:
                 database.threads = threads
-                if is_subset:
-                    _keep_only(database, selection, progress)
-                if slim:
-                    leave_out_derived(database)
-            with Database.open(edited) as finished:
-                _compact(finished, target, str(output), progress)
+                _keep_only(database, selection, progress)
+            with Database.open(edited) as subset:
+                _compact(subset, target, str(output), slim, progress)
 
 
 def _keep_only(database: Database, selection: Selection, progress: Progress) -> None:
@@ -64,11 +62,10 @@ def _keep_only(database: Database, selection: Selection, progress: Progress) -> 
     )
 
 
-def _compact(database: Database, target: Path, name: str, progress: Progress) -> None:
-    """The copy has no free pages, and so no trace of deleted rows."""
+def _compact(source: Database, target: Path, name: str, slim: bool, progress: Progress) -> None:
+    """The copy has no trace of deleted rows. A slim one keeps the digests of what it lacks."""
     progress("Compacting", 0, None)
-    database.name = name
-    database.rows("VACUUM INTO ?", str(target))
-    # The tables' sizes have changed, and a draft ends by recording them.
-    with writing_draft(target, name):
-        pass
+    left_out = rebuildable_tables(source) if slim else ()
+    copy_rows(source, target, name, left_out)
+    with writing_draft(target, name) as copy:
+        copy.rows(f"UPDATE table_digest SET left_out = 1 WHERE name IN {LISTED}", listed(left_out))

@@ -1,4 +1,4 @@
-"""The tables that the stored sequences determine: leaving them out, and making them again."""
+"""The tables that the stored sequences determine: which they are, and making them again."""
 
 from kmerdb.formats.files import PathLike
 from kmerdb.progress import Progress, silent
@@ -18,15 +18,6 @@ def rebuildable_tables(database: Database) -> dict[str, KmerTable]:
     return {entry.name: entry for entry in entries if entry and entry.rebuildable}
 
 
-def leave_out_derived(database: Database) -> None:
-    """Their digests stay, so a slim copy has the digest of the whole file."""
-    record_digest(database)
-    for name in rebuildable_tables(database):
-        database.rows(f"DELETE FROM {name}")
-        database.rows("UPDATE table_digest SET left_out = 1 WHERE name = ?", name)
-        database.forget_written(name)
-
-
 def rebuild(
     path: PathLike,
     *,
@@ -40,9 +31,11 @@ def rebuild(
     """
     from kmerdb.shipping.verify import require_consistent
 
-    with edited_copy(path) as database:
+    with Database.open(path) as database:
+        entries = rebuildable_tables(database)
+    with edited_copy(path, emptied=entries) as database:
         database.threads, before = threads, database.provenance().get("digest", "")
-        entries, is_slim = rebuildable_tables(database), bool(database.left_out())
+        is_slim = bool(database.left_out())
         derived = {*entries, "statistic", "table_digest"}
         if accept_edits or not is_slim:
             derived.update(table for name in entries for table in _COMPANIONS.get(name, ()))

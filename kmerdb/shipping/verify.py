@@ -1,11 +1,12 @@
 """Check a database from its pages up. Digests find any accident; the rest, a file made wrong."""
 
-from collections.abc import Callable, Iterator
+import os
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import apsw
 
-from kmerdb.errors import DatabaseError
+from kmerdb.errors import DamageError, DatabaseError
 from kmerdb.formats.files import PathLike
 from kmerdb.shipping import blobs
 from kmerdb.storage.database import Database
@@ -48,17 +49,36 @@ _RULES = {
 class Report(NamedTuple):
     """The faults that each check found."""
 
+    name: str
     faults: dict[str, list[str]]
     digest: str
     left_out: list[str]
+
+    def require_sound(self) -> None:
+        if faults := [fault for found in self.faults.values() for fault in found]:
+            others = f" (and {len(faults) - 1} more)" if len(faults) > 1 else ""
+            raise DamageError(f"{self.name} is damaged: {faults[0]}{others}")
 
 
 def verify(path: PathLike, threads: int | None = None) -> Report:
     with Database.open(path) as database:
         database.threads = threads
-        faults = database.read_each(_run, list(_CHECKS.values()))
+        faults = dict(zip(_CHECKS, database.read_each(_run, list(_CHECKS.values())), strict=True))
         digest = database.provenance().get("digest", "")
-        return Report(dict(zip(_CHECKS, faults, strict=True)), digest, database.left_out())
+        return Report(database.name, faults, digest, database.left_out())
+
+
+def blame_damage(words: Iterable[str]) -> None:
+    """After an unforeseen exception: if a command's word is a damaged database, say that instead.
+
+    SQLite lets any column hold any type, and look-ups do not test every value that they read.
+    """
+    for path in filter(os.path.isfile, words):
+        try:
+            report = verify(path)
+        except DatabaseError:
+            continue
+        report.require_sound()
 
 
 def require_consistent(database: Database) -> None:

@@ -2,10 +2,13 @@
 
 import contextlib
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
+import apsw
+
 from kmerdb import __version__
+from kmerdb.errors import DamageError
 from kmerdb.formats.files import temporary_beside
 from kmerdb.storage import schema
 from kmerdb.storage.database import Database
@@ -49,6 +52,24 @@ def copy_pages(source: Database, path: Path, name: str | None = None) -> None:
         with target.backup("main", source.connection, "main") as backup:
             backup.step()
         _without_journal(copy)
+
+
+def copy_rows(source: Database, path: Path, name: str, emptied: Collection[str] = ()) -> None:
+    """Copy a database into an empty file, without free pages and the rows of some tables."""
+
+    def skip_emptied(action: int, table: str | None, *_: str | None) -> int:
+        is_skipped = action == apsw.SQLITE_INSERT and table in emptied
+        return apsw.SQLITE_IGNORE if is_skipped else apsw.SQLITE_OK
+
+    connection = source.connection
+    usual, connection.authorizer = connection.authorizer, skip_emptied
+    try:
+        # Under the copy's name, since the likely fault is a full disk.
+        Database(connection, name).rows("PRAGMA synchronous = off; VACUUM INTO ?", str(path))
+    except DamageError as fault:
+        raise DamageError(source.name + str(fault).removeprefix(name)) from None
+    finally:
+        connection.authorizer = usual
 
 
 def migrate(older: Database, path: Path) -> None:

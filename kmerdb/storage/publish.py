@@ -8,7 +8,7 @@ import fcntl
 import os
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 import apsw
@@ -18,7 +18,7 @@ from kmerdb.formats.files import PathLike, temporary_beside
 from kmerdb.storage import schema
 from kmerdb.storage.database import Database
 from kmerdb.storage.digest import record_digest
-from kmerdb.storage.drafts import copy_pages, migrate, writing_draft
+from kmerdb.storage.drafts import copy_pages, copy_rows, migrate, writing_draft
 
 _SIDE_FILES = ("-journal", "-wal", "-shm")
 
@@ -44,14 +44,24 @@ def new_file(path: PathLike, replace: bool = False) -> Iterator[Path]:
 
 
 @contextlib.contextmanager
-def edited_copy(path: PathLike) -> Iterator[Database]:
-    """For large edits: like `new_database`, but it starts as a copy, and replaces the file."""
+def edited_copy(path: PathLike, emptied: Collection[str] = ()) -> Iterator[Database]:
+    """For large edits: like `new_database`, but it starts as a copy, and replaces the file.
+
+    The tables in `emptied`, which the caller will write anew, are not copied.
+    """
     with (
         _locked_and_current(path), _at_rest(path), Database.open(path) as original,
         _successor(path) as temporary,
     ):  # fmt: skip
-        copy_pages(original, temporary)
+        # Rows of a user's table may need a function or collation that only their program has.
+        objects = original.value("SELECT count(*) FROM sqlite_schema WHERE sql IS NOT NULL")
+        if emptied and objects == len(schema.expected_definitions()):
+            copy_rows(original, temporary, str(path), emptied)
+        else:
+            copy_pages(original, temporary)
         with writing_draft(temporary, str(path), original) as database:
+            for table in emptied:
+                database.rows(f"DELETE FROM {table}")
             yield database
 
 
@@ -104,8 +114,21 @@ def _at_rest(path: PathLike) -> Iterator[None]:
             # What SQLite cannot read or write has no state to save.
             hopeless = apsw.NotADBError, apsw.CorruptError, apsw.ReadOnlyError, apsw.SQLError
             with old.using() as connection, contextlib.suppress(*hopeless, UnicodeDecodeError):
-                connection.execute("PRAGMA journal_mode = delete; BEGIN IMMEDIATE").fetchall()
+                _leave_wal_mode(connection, path)
+                connection.execute("BEGIN IMMEDIATE")
         yield
+
+
+def _leave_wal_mode(connection: apsw.Connection, path: PathLike) -> None:
+    """Programs that have a file open in that mode would go on writing the replaced one."""
+    if connection.pragma("journal_mode") == "wal":
+        try:
+            connection.pragma("journal_mode", "delete")
+        except apsw.BusyError:
+            raise DatabaseError(
+                f"{path}: another program put it in WAL mode; close that program, then run "
+                "PRAGMA journal_mode = delete on the file in the sqlite3 shell"
+            ) from None
 
 
 @contextlib.contextmanager

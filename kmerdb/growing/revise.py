@@ -4,7 +4,9 @@ SQLite writes with one thread, and that is what a change waits for. So all else 
 """
 
 import contextlib
+import dataclasses
 import functools
+import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -23,7 +25,7 @@ from kmerdb.parallel import usable_cores
 from kmerdb.progress import Progress
 from kmerdb.storage.catalog import KmerTable, read_entry, write_entry
 from kmerdb.storage.database import Database
-from kmerdb.storage.digest import recorded_digests, require_intact, vouch_for
+from kmerdb.storage.digest import record_digest, recorded_digests, require_intact, vouch_for
 from kmerdb.storage.proteins import load_targets
 from kmerdb.storage.publish import edited_copy
 from kmerdb.targets import Targets
@@ -60,7 +62,7 @@ class Editor:
         """Afterwards the tables are those of a fresh build with the same clusters."""
         database, order = self.database, self.revision.new_order()
         old, start, added = self.old, self._aside.start, self.revision.added_sequences()
-        seed_entry, kmer_entry = read_entry(database, "seed"), read_entry(database, "kmer")
+        seed_entry, kmer_entry = (read_entry(old.database, table) for table in ("seed", "kmer"))
         change = start(lambda: Change.of(self.before, order, added))
         merged = start(lambda: frequencies.merge(old, kmer_entry, change()) if kmer_entry else None)
         seed_plan = start(lambda: seeds.plan(seed_entry, change()) if seed_entry else None)
@@ -82,7 +84,8 @@ class Editor:
         """The rows are written at once. Digest and cuts have until the block's end."""
         database = self.database
         if table:
-            write_entry(database, table.entry)
+            # The scorer reads the entry while the rows are still to come.
+            write_entry(database, dataclasses.replace(table.entry, kmers=0, postings=0))
             digest_and_cuts = self._aside.start(lambda: self._digest_and_cuts(table, targets))
             frequencies.write(database, table, self.progress)
         elif entry:
@@ -109,21 +112,31 @@ def editing(path: PathLike, threads: int | None, progress: Progress) -> Iterator
     """An `edited_copy`. The original is read and checked against its digests meanwhile."""
     with Database.open(path) as original, Aside(threads) as aside:
         original.threads, old, digests = 1, Model(original), recorded_digests(original)
-        check = aside.start(lambda: require_intact(original, _PROTEIN_TABLES))
         if read_entry(original, "kmer"):
             aside.start(lambda: old.part("kmer", load_lists))
-        with edited_copy(path) as database:
+        check = functools.partial(require_intact, original, _PROTEIN_TABLES)
+        with edited_copy(path, emptied=("kmer", "seed")) as database:
             if recorded_digests(database) != digests:
                 raise DatabaseError(f"{path}: another kmerdb command is writing it")
             database.threads = threads
-            database.renewed |= _PROTEIN_TABLES
+            database.renewed |= {"kmer", "seed", *_PROTEIN_TABLES}
             try:
                 editor = Editor(database, old, aside, progress)
                 yield editor
                 editor.finish()
             except Exception:
-                # Damage explains a failure best. No job may outlive the draft.
-                aside.start(lambda: None)()
-                check()
+                # Damage explains a failure best. Waiting also ends the jobs that use the draft.
+                aside.start(check)()
                 raise
-            check()
+            checked = aside.start(check)
+            with ThreadPoolExecutor(1) as waiting:
+                flushed = waiting.submit(_flush, database)
+                record_digest(database)
+            flushed.result()
+            checked()
+
+
+def _flush(draft: Database) -> None:
+    """Afterwards the final sync has little to wait for."""
+    with open(draft.path, "rb") as file:
+        os.fsync(file.fileno())

@@ -12,7 +12,9 @@ from test_clustering import families, protein, with_changes
 from kmerdb.building import seeds
 from kmerdb.building.build import build
 from kmerdb.clustering.settings import Clustering
+from kmerdb.errors import InputError
 from kmerdb.growing import change
+from kmerdb.growing.lists import read_ids, read_names
 from kmerdb.storage.database import Database
 from kmerdb.storage.digest import altered_tables, recorded_digests
 from kmerdb.storage.publish import small_edit
@@ -258,3 +260,14 @@ def test_a_users_name_outranks_all_others(own_db, tmp_path):
     succeed("rename", own_db, cluster, "--reset")
     assert shown() == {"found"}
     assert rows(own_db, "SELECT name FROM annotation WHERE origin = 'user'") == [("β-lactamase",)]
+
+
+def test_a_header_finds_the_columns(tmp_path):
+    table = tmp_path / "table.csv"
+    table.write_text("Name;note;Cluster ID;Protein\ngyrase;;c1;p1\n")
+    assert (read_names(table), read_ids(table)) == ({"c1": "gyrase"}, ["p1"])
+    table.write_text("c1,gyrase\nc1,helicase\n")
+    with pytest.raises(InputError, match="line 2: c1 was given another name"):
+        read_names(table)
+    with pytest.raises(InputError, match="line 1: expected protein, but found 2"):
+        read_ids(table)

@@ -3,17 +3,17 @@
 import itertools
 import json
 import operator
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from kmerdb.alphabet import MAX_PROTEIN_LENGTH
+from kmerdb.building.naming import cluster_name
 from kmerdb.errors import InputError
 from kmerdb.formats.files import PathLike, stem
-from kmerdb.formats.headers import is_informative, organisms, protein_name
+from kmerdb.formats.headers import organisms
 from kmerdb.formats.sequences import Sequences, read_sequences
 from kmerdb.progress import Progress, silent
 from kmerdb.storage.database import Database
@@ -137,15 +137,6 @@ def _clusters_of(members: Iterable[Any]) -> Iterator[tuple[int, str, str, str, i
     for number, (cluster, rows) in enumerate(itertools.groupby(members, operator.itemgetter(0))):
         _, ids, descriptions, lengths = zip(*rows, strict=True)
         yield number, cluster, ids[0], cluster_name(descriptions), len(ids), lengths[0]
-
-
-def cluster_name(descriptions: Sequence[str]) -> str:
-    """The first description's name, or, if that says nothing, the commonest that does."""
-    name = protein_name(descriptions[0])
-    if len(descriptions) == 1 or is_informative(name):
-        return name
-    votes = Counter(filter(is_informative, map(protein_name, descriptions[1:])))
-    return min(votes, key=lambda other: (-votes[other], other), default=name)
 
 
 def protein_letters(batch: Sequences) -> list[str]:

@@ -76,7 +76,8 @@ def remove(
     threads: options.Threads = None,
 ) -> None:
     """Remove proteins, clusters or genomes. The other clusters keep their ids."""
-    from kmerdb.growing.remove import read_ids, remove
+    from kmerdb.growing.lists import read_ids
+    from kmerdb.growing.remove import remove
 
     ids = [*(proteins or ()), *(read_ids(id_list) if id_list else ())]
     with progress_bar() as progress:
@@ -104,7 +105,8 @@ def rename(
     ] = False,
 ) -> None:
     """Give a cluster a name of your own, which outranks computed ones."""
-    from kmerdb.growing.rename import read_names, rename
+    from kmerdb.growing.lists import read_names
+    from kmerdb.growing.rename import rename
 
     if table and cluster is None and not reset:
         names: dict[str, str | None] = {**read_names(table)}

@@ -1,33 +1,18 @@
 """Remove the proteins, clusters or genomes that a user names."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from typing import NamedTuple
 
 from kmerdb.errors import InputError
-from kmerdb.formats.files import PathLike, label
-from kmerdb.formats.sheets import read_rows
-from kmerdb.growing.revise import editing
+from kmerdb.formats.files import PathLike
 from kmerdb.growing.rows import LISTED, listed
 from kmerdb.progress import Progress, silent
 from kmerdb.storage.database import Database
-
-_HEADERS = {"id", "protein", "protein_id", "protein id", "member", "accession"}
 
 
 class Removed(NamedTuple):
     proteins: int
     clusters: int
-
-
-def read_ids(path: PathLike) -> Iterator[str]:
-    """A list with one protein id on each line."""
-    for count, (number, cells) in enumerate(read_rows(path)):
-        if len(cells) != 1:
-            raise InputError(
-                f"{label(path)}, line {number}: expected one id, but found {len(cells)} columns"
-            )
-        if count or cells[0].lower() not in _HEADERS:
-            yield cells[0]
 
 
 def remove(
@@ -42,6 +27,9 @@ def remove(
         require_known(database, "protein", proteins, "SELECT id FROM protein")
         require_known(database, "cluster", clusters, "SELECT id FROM cluster")
         require_known(database, "genome", genomes, "SELECT genome FROM protein_origin")
+    # Imported late, since renaming and exporting use this module and need no kernels.
+    from kmerdb.growing.revise import editing
+
     with editing(path, threads, progress) as editor:
         database, counts = (
             editor.database,

@@ -3,27 +3,11 @@
 from collections.abc import Mapping
 
 from kmerdb.errors import InputError
-from kmerdb.formats.files import PathLike, label
-from kmerdb.formats.sheets import read_rows
+from kmerdb.formats.files import PathLike
 from kmerdb.growing.remove import require_known
 from kmerdb.storage.publish import small_edit
 
 MAX_NAME_LENGTH = 1000
-
-
-def read_names(path: PathLike) -> dict[str, str]:
-    """From a table with a cluster and a name on each line."""
-    names: dict[str, str] = {}
-    for count, (number, cells) in enumerate(read_rows(path)):
-        where = f"{label(path)}, line {number}"
-        if len(cells) != 2 or not cells[0]:
-            found = sum(map(bool, cells))
-            raise InputError(f"{where}: expected two columns, cluster and name, but found {found}")
-        if count == 0 and cells[0].lower().lstrip("#") in ("cluster", "id", "cluster_id"):
-            continue
-        if names.setdefault(cells[0], cells[1]) != cells[1]:
-            raise InputError(f"{where}: {cells[0]} was given another name before")
-    return names
 
 
 def rename(path: PathLike, names: Mapping[str, str | None]) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kmerdb.alphabet import Integers
-from kmerdb.building.staging import cluster_name
+from kmerdb.building.naming import cluster_name
 from kmerdb.errors import DatabaseError, InputError
 from kmerdb.growing.references import delete_orphans
 from kmerdb.storage.database import Database

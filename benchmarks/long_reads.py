@@ -7,6 +7,7 @@ DIAMOND's --sensitive hits are kept there, and not computed again.
 import csv
 from collections import defaultdict
 
+import numpy as np
 from Bio import SeqIO
 from measure import KMERDB, measure, parser, report
 from xopen import xopen
@@ -18,6 +19,8 @@ INPUTS = {
     "Eubacterium": "genomes/Eubacterium_ramulus_ATCC29099.fna.xz",
     "Thermotoga": "genomes/Thermotoga_maritima_MSB8.fna.xz",
 }
+# On a whole chromosome DIAMOND leaves out genes that it finds on pieces of this length.
+PIECE = 20_000
 LONG_READ_MODE = ["--range-culling", "--top", 10, "-F", 15, "-c1"]
 FIELDS = ["qseqid", "sseqid", "qstart", "qend", "sstart", "send", "bitscore", "evalue", "pident"]
 
@@ -56,17 +59,32 @@ def genes_of(hits):
 
 
 def share_covered(these, those):
-    """How many of these spans one of those covers by half or more, on the same strand."""
-    covered = [
-        any(
-            2 * shared(span, other) > span[1] - span[0]
-            for other in those[query]
-            if other[2] == span[2]
-        )
-        for query, own in these.items()
-        for span in own
-    ]
-    return f"{sum(covered) / len(covered):.3f} of {len(covered)}"
+    """How many of these spans one of those overlaps, and covers by half on the same strand."""
+    touched, covered = [], []
+    for query, own in these.items():
+        lows, highs, strands = np.array(those[query], np.int64).reshape(-1, 3).T
+        for low, high, is_reverse in own:
+            overlaps = np.minimum(highs, high) - np.maximum(lows, low) + 1
+            touched.append((overlaps > 0).any())
+            covered.append((2 * overlaps[strands == is_reverse] > high - low).any())
+    return f"of {len(covered)}: {np.mean(touched):.3f} overlap, {np.mean(covered):.3f} by half"
+
+
+def in_pieces(source, target):
+    """Pieces that overlap by half, each named by its sequence and offset."""
+    with open(target, "w") as out:
+        for record in SeqIO.parse(source, "fasta"):
+            for start in range(0, len(record), PIECE // 2):
+                out.write(f">{record.id}@{start}\n{record.seq[start : start + PIECE]}\n")
+    return target
+
+
+def joined(hits):
+    whole = defaultdict(list)
+    for piece, own in hits.items():
+        query, offset = piece.rsplit("@", 1)
+        whole[query] += [(low + int(offset), high + int(offset), back) for low, high, back in own]
+    return whole
 
 
 def as_fasta(source, target):
@@ -81,9 +99,9 @@ def compare(given, name):
     calls, default, sensitive = (
         work / f"{name}.{run}.tsv" for run in ("k", "default", "sensitive")
     )
-    diamond = ["diamond", "blastx", "-d", work / "ref", "-q", queries, "-p", threads]
+    diamond = ["diamond", "blastx", "-d", work / "ref", "-p", threads]
     diamond += [*LONG_READ_MODE, "--outfmt", 6, *FIELDS]
-    peer = measure(*diamond, "-o", default)
+    peer = measure(*diamond, "-q", queries, "-o", default)
     ours = measure(
         *KMERDB, "classify", work / "ref.db", queries, "-o", calls, "-t", threads, repeats=2
     )
@@ -92,8 +110,13 @@ def compare(given, name):
     found = kmerdb_calls(calls)
     report(f"{name}, DIAMOND's genes found", share_covered(genes_of(diamond_hits(default)), found))
     if not sensitive.exists():
-        measure(*diamond, "--sensitive", "-o", sensitive)
+        measure(*diamond, "-q", queries, "--sensitive", "-o", sensitive)
     report(f"{name}, calls on a --sensitive hit", share_covered(found, diamond_hits(sensitive)))
+    if name in given.pieces:
+        if not (pieces := work / f"{name}.pieces.tsv").exists():
+            cut = in_pieces(queries, work / "pieces.fa")
+            measure(*diamond, "-q", cut, "--sensitive", "-o", pieces)
+        report(f"{name}, the same in pieces", share_covered(found, joined(diamond_hits(pieces))))
 
 
 def scaling(given):
@@ -113,6 +136,7 @@ def main():
     arguments = parser(__doc__)
     parts = [*INPUTS, "scaling"]
     arguments.add_argument("--parts", nargs="+", choices=parts, default=parts)
+    arguments.add_argument("--pieces", nargs="*", choices=INPUTS, default=["Thermotoga"])
     given = arguments.parse_args()
     for part in given.parts:
         scaling(given) if part == "scaling" else compare(given, part)

@@ -3,6 +3,7 @@ import gzip
 import json
 import shutil
 import subprocess
+import tracemalloc
 from collections import Counter
 
 import apsw
@@ -13,6 +14,7 @@ from dna import gene, interleaved, long_clusters, noise, pairs, proteins, write
 
 from kmerdb.building.build import build
 from kmerdb.classify import model
+from kmerdb.formats import sequences
 from kmerdb.study import abundance, tally
 from kmerdb.study.folder import read_study
 
@@ -123,6 +125,21 @@ def test_units_come_from_stored_counts_and_ties_count_whole(count, sheet, tmp_pa
             name: [pytest.approx(value, abs=1e-4), 0]
             for name, value in zip(("long", "short"), values, strict=True)
         }
+
+
+def test_memory_does_not_grow_with_a_sample(count, sheet, monkeypatch):
+    monkeypatch.setattr(sequences, "CHUNK_BYTES", 200_000)
+    monkeypatch.setattr(tally, "_KEYS_AT_ONCE", 1000)
+    sheet.write_text("sample,reads\nx,x.fq\n")
+    peaks = []
+    for copies in (3, 3, 30):
+        (sheet.parent / "x.fq").write_bytes((EXAMPLES / "reads.fastq").read_bytes() * copies)
+        tracemalloc.start()
+        assert count("--calls", "--force", "-t", 1).code == 0
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    # The longer file has 9 MB more, and its calls 3 MB.
+    assert peaks[2] < peaks[1] + 1_500_000
 
 
 def test_a_bad_sample_costs_no_other_and_is_counted_when_mended(count, tmp_path):

@@ -116,7 +116,12 @@ def _chains(anchors: NDArray[np.void], targets: Targets) -> NDArray[np.void]:
     chains = anchors[firsts]
     for name, join in (("start", np.minimum), ("end", np.maximum), ("score", np.add)):
         chains[name] = join.reduceat(anchors[name], firsts)
-    chains["width"] = np.maximum.reduceat(diagonals, firsts) - chains["first_diagonal"]
+    # A protein's repeats can chain more diagonals than a band has. It then keeps the best hit's.
+    best = diagonals[np.lexsort((-anchors["score"], np.cumsum(is_first)))[firsts]]
+    spread = WIDEST_BAND // 2 - _MARGIN
+    chains["first_diagonal"] = np.maximum(diagonals[firsts], best - spread)
+    last = np.minimum(np.maximum.reduceat(diagonals, firsts), best + spread)
+    chains["width"] = last - chains["first_diagonal"]
     return chains
 
 
@@ -135,7 +140,7 @@ def _promising(queries: Queries, chains: NDArray[np.void]) -> NDArray[np.void]:
 
 def _widen(genes: NDArray[np.void], queries: Queries, targets: Targets) -> None:
     """Turn chains into the bands to align."""
-    width = np.minimum((genes["width"] + 2 * _MARGIN) // LANES * LANES, WIDEST_BAND)
+    width = (genes["width"] + 2 * _MARGIN) // LANES * LANES
     first = genes["first_diagonal"] + (genes["width"] - width) // 2
     genes["first_diagonal"], genes["width"], genes["score"] = first, width, 0
     start = np.maximum(genes["start"] - 3 * _REACH, -3 * (first + width))

@@ -23,7 +23,7 @@ Chunks = Iterator[Sequences]
 _RECORDS_TO_JUDGE = 200
 # Fewer ids such as gene_1, gene_2 could stand side by side by chance.
 _LEAST_UNCERTAIN_PAIRS = 4
-_FIRST_FILE_MARK = re.compile(r"(?<=[._-])(R?)1(?=[._-])")
+_FIRST_FILE_MARK = re.compile(r"(?<![^/._-])(R|read|mate)?1(?=[._-])")
 
 
 class Fragments(NamedTuple):

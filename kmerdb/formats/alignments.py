@@ -143,7 +143,7 @@ def _with_columns(named: list[tuple[str, str]], source: str, may_be_a3m: bool) -
     is_square = len(set(map(len, rows))) == 1
     counts = list(map(column_count, rows))
     is_marked = any(map(_INSERTED.search, rows)) or "-" not in rows[0]
-    if may_be_a3m and is_marked and len(set(counts)) == 1 and counts[0]:
+    if may_be_a3m and is_marked and len(set(counts)) == 1 and counts[0] and not rows[0].islower():
         return [row.replace(".", "") for row in rows]
     if not is_square:
         name = next((n for (n, _), c in zip(named, counts, strict=True) if c != counts[0]), "")

@@ -1,5 +1,6 @@
 """Name a database's hypothetical clusters by searching a library."""
 
+import os
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -37,6 +38,8 @@ def annotate(
     """Without a `library`, the file's own named clusters are searched."""
     judge, descriptions = judge or Judge(), Descriptions(names)
     with Database.open(path) as database, work_folder(Path(path)) as (folder, scratch):
+        if not os.access(path, os.W_OK):
+            raise DatabaseError(f"{path}: the file is read-only")
         database.threads = threads
         digest, clusters = store.protein_digests(database), store.read_clusters(database)
         families = Families(Model(database))

@@ -6,7 +6,7 @@ from kmerdb.alphabet import Integers
 from kmerdb.errors import InputError
 from kmerdb.formats.hhm import Profiles
 from kmerdb.homology.neighbours import NEIGHBOURHOOD, neighbourhood
-from kmerdb.homology.pairs import Pairs, log_p, significance
+from kmerdb.homology.pairs import HIGHEST_PVALUE, Pairs, log_p, significance
 from kmerdb.homology.svm import Floats
 
 _COVERAGE = ("query_coverage", "template_coverage")
@@ -20,14 +20,20 @@ PAPER_SETS = {
     "hhsvm3": ("log_p", "hh_probability", "ss_score", *_COVERAGE, *_INFORMATION),
     "hhsvm4": ("log_p", "ss_score", *_COVERAGE, *_INFORMATION),
 }
-_ONE_WAY = ("significance", "hh_probability", *_COVERAGE, "overhang")
+_ONE_WAY = (
+    "significance", "hh_probability", *_COVERAGE, "overhang", "log_columns", "score_per_column",
+    "query_diversity", "log_rank", "range_support",
+)  # fmt: skip
 FEATURE_SETS = {
     **PAPER_SETS,
     "plain": _ONE_WAY,
+    "plain-profiles": (*_ONE_WAY, *_INFORMATION[2:]),
     "plain-mutual": (*_ONE_WAY, *NEIGHBOURHOOD),
     "structure": (*_ONE_WAY, "ss_score"),
+    "structure-profiles": (*_ONE_WAY, "ss_score", *_INFORMATION[2:]),
     "structure-mutual": (*_ONE_WAY, "ss_score", *NEIGHBOURHOOD),
 }
+_MOST_SUPPORTERS = 100
 FEATURES = {feature for features in FEATURE_SETS.values() for feature in features}
 
 
@@ -49,9 +55,33 @@ def features_of(pairs: Pairs, rows: Integers, profiles: Profiles | None) -> dict
         "query_coverage": query_spans / query_lengths,
         "template_coverage": template_spans / hits["template_length"],
         "overhang": np.log(5 + before + after),
+        "log_columns": np.log1p(hits["columns"]),
+        "score_per_column": np.minimum(hits["score"] / np.maximum(hits["columns"], 1), 2),
+        "query_diversity": pairs.query_diversities[rows],
+        **{name: column[rows] for name, column in _standing(pairs).items()},
         **neighbourhood(pairs, rows),
         **_information(pairs, rows, profiles),
     }
+
+
+def _standing(pairs: Pairs) -> dict[str, Floats]:
+    """A hit's place in its report, and how well a strong hit there covers the same range.
+
+    Neither counts the weaker hits, which prefilters and HH-suite's default limits leave out.
+    """
+    log_ranks, supports = np.zeros((2, len(pairs)))
+    is_listed = (pairs.hits["pvalue"] <= HIGHEST_PVALUE) & (pairs.queries != pairs.templates)
+    listed = np.flatnonzero(is_listed)
+    starts, ends = pairs.hits["query_start"] - 1, pairs.hits["query_end"]
+    weights = np.minimum((log_p(pairs.hits["pvalue"]) + np.log10(HIGHEST_PVALUE)) / 4, 1)
+    for rows in np.split(listed, np.flatnonzero(np.diff(pairs.reports[listed])) + 1):
+        top, start, end = rows[:_MOST_SUPPORTERS], starts[rows, None], ends[rows, None]
+        shared = np.minimum(end, ends[top]) - np.maximum(start, starts[top])
+        likeness = shared / (np.maximum(end, ends[top]) - np.minimum(start, starts[top]))
+        np.fill_diagonal(likeness, 0)
+        supports[rows] = (likeness * weights[top]).max(axis=1, initial=0)
+        log_ranks[rows] = np.log1p(np.arange(len(rows)))
+    return {"log_rank": log_ranks, "range_support": supports}
 
 
 def _information(pairs: Pairs, rows: Integers, profiles: Profiles | None) -> dict[str, Floats]:

@@ -15,11 +15,12 @@ from kmerdb.extras import optional
 from kmerdb.homology.settings import Kernel
 from kmerdb.homology.svm import PERCEPTRON, Floats, Svm, kernel_matrix, scaled
 
-_COSTS = {Kernel.PERCEPTRON: (0.25, 1.0, 4.0, 16.0), Kernel.RBF: (1.0, 8.0, 64.0)}
+_COSTS = {Kernel.PERCEPTRON: (0.25, 1.0, 4.0), Kernel.RBF: (1.0, 8.0, 64.0)}
 _GAMMAS = {Kernel.PERCEPTRON: (PERCEPTRON,), Kernel.RBF: (0.125, 0.5, 2.0)}
 # The kernel matrix of the most rows takes 0.8 GB. As in the paper, fewer choose the parameters.
-_MOST_ROWS, _ROWS_TO_CHOOSE = 10_000, 1500
+_MOST_ROWS, _ROWS_TO_CHOOSE = 10_000, 4000
 _INNER_PARTS = 3
+_AS_GOOD = 1.01
 _LEAST_OF_A_CLASS = 5
 
 
@@ -64,16 +65,19 @@ def fit(examples: Examples, features: tuple[str, ...], kernel: Kernel, rng: Gene
             "too few labelled hits to validate by fold: each part of the folds needs "
             f"{_LEAST_OF_A_CLASS} homologous and {_LEAST_OF_A_CLASS} unrelated hits"
         )
+    log_p = np.concatenate([held.columns["log_p"] for _, held in splits])
     trials = []
     for gamma in _GAMMAS[kernel]:
         for cost in _COSTS[kernel]:
             decisions = np.concatenate(
                 [_fit(part, features, gamma, cost).decisions(held.columns) for part, held in splits]
             )
-            trials.append((*_sigmoid(decisions, truth), gamma, cost))
-    _, slope, offset, gamma, cost = min(trials)
+            trials.append((*_sigmoid(decisions, log_p, truth), gamma, cost))
+    # Of fits that are about as good, the smoothest carries over best to other folds.
+    bar = _AS_GOOD * min(trials)[0]
+    _, slope, log_p_slope, offset, gamma, cost = next(t for t in trials if t[0] <= bar)
     model = _fit(examples.sample(_MOST_ROWS, rng), features, gamma, cost)
-    return dataclasses.replace(model, slope=slope, offset=offset)
+    return dataclasses.replace(model, slope=slope, offset=offset, log_p_slope=log_p_slope)
 
 
 def _inner_splits(examples: Examples, rng: Generator) -> Iterator[tuple[Examples, Examples]]:
@@ -96,10 +100,13 @@ def _fit(examples: Examples, features: tuple[str, ...], gamma: float, cost: floa
     return Svm(features, lowest, highest, points[machine.support_], weights, intercept, gamma, cost)
 
 
-def _sigmoid(decisions: Floats, truth: NDArray[np.bool_]) -> tuple[float, float, float]:
-    """Platt's calibration: its mean loss, slope and offset."""
+def _sigmoid(decisions: Floats, log_p: Floats, truth: NDArray[np.bool_]) -> tuple[float, ...]:
+    """Platt's calibration: its mean loss, the slopes of both inputs, and the offset."""
     regression = optional("sklearn.linear_model", "training").LogisticRegression(C=100)
-    regression.fit(decisions[:, None], truth)
-    slope, offset = float(regression.coef_[0, 0]), float(regression.intercept_[0])
-    margins = np.where(truth, 1, -1) * (slope * decisions + offset)
-    return float(np.logaddexp(0, -margins).mean()), slope, offset
+    inputs = np.column_stack([decisions, log_p])
+    regression.fit(inputs, truth)
+    if regression.coef_[0, 1] < 0:
+        return _sigmoid(decisions, np.zeros(len(truth)), truth)
+    margins = np.where(truth, 1, -1) * regression.decision_function(inputs)
+    loss = np.logaddexp(0, -margins).mean()
+    return tuple(map(float, (loss, *regression.coef_[0], *regression.intercept_)))

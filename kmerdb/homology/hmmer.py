@@ -22,7 +22,7 @@ def profile_of(family: Family, is_for_one_search: bool = False) -> Any:
     weight: Any = 0.5 * len(family.rows) ** 0.45 if is_for_one_search else "entropy"
     builder = plan7.Builder(AMINO, architecture="hand", effective_number=weight, **_CALIBRATION)
     background = plan7.Background(AMINO)
-    if len(family.rows) == 1:
+    if len(family.rows) == 1 and family.rows[0].isalpha():
         return builder.build(sequence_block([family.rows[0]])[0], background)[0]
     text = io.BytesIO(Family("", "", family.rows).as_a3m("master"))
     with easel.MSAFile(text, "a2m", digital=True, alphabet=AMINO) as file:

@@ -18,13 +18,13 @@ class Journal:
     def __init__(self, folder: Path, task: object) -> None:
         """Work is reused only by a `task` that prints the same."""
         self._path = folder / f"{hashlib.sha256(repr(task).encode()).hexdigest()[:16]}.jsonl"
-        self._path.touch()
         self.done: set[str] = set()
-        whole = 0
-        for size, batch in self._batches():
-            self.done |= batch.keys()
-            whole += size
-        os.truncate(self._path, whole)
+        if self._path.exists():
+            whole = 0
+            for size, batch in self._batches():
+                self.done |= batch.keys()
+                whole += size
+            os.truncate(self._path, whole)
 
     def add(self, batch: Mapping[str, list[Hit]]) -> None:
         with open(self._path, "a", encoding="ascii") as file:

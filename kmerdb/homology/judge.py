@@ -55,7 +55,7 @@ class Judge:
             # A score of 0.0 nearly always means that one side has no secondary structure.
             if "ss_score" in model.features and self._has_plain_model:
                 fits &= columns["ss_score"] != 0
-            chosen = {feature: columns[feature][fits] for feature in model.features}
+            chosen = {feature: columns[feature][fits] for feature in (*model.features, "log_p")}
             verdicts.probabilities[fits] = model.probabilities(chosen)
             verdicts.models[fits] = number
         return verdicts

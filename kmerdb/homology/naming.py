@@ -10,10 +10,12 @@ from kmerdb.homology.names import agreement, as_domain, name_in
 # A hit on less of the protein than this says only that it has a domain.
 _WHOLE_SHARE = 0.5
 # A hit on less of the template than this may share a domain with it, but not its function.
-_TEMPLATE_SHARE = 0.6
-# A rival with 90% of the best score has two thirds of its vote; one with half, a sixteenth.
-_VOTE_POWER = 4
-_LEAST_SUPPORT = 0.7
+_TEMPLATE_SHARE = 0.3
+# Proteins within this share of the best pair score are about equally close.
+_TIE_SHARE = 0.85
+# The vote for "none of these names", where the best hit scores one bit per residue.
+_DOUBT = 0.2
+_LEAST_SUPPORT = 0.62
 
 
 class Choice(NamedTuple):
@@ -39,17 +41,29 @@ def _strength(hit: Hit) -> float:
     return max(hit.score if hit.pair_score is None else hit.pair_score, 1.0)
 
 
+def _support(name: str, named: list[tuple[str, Hit]]) -> float:
+    """The share of the votes that agree with a name. Hits, strongest first, vote by strength."""
+    top = named[0][1]
+    votes = [((_strength(hit) / _strength(top)) ** 2, other) for other, hit in named]
+    doubt = _DOUBT * top.query_length / _strength(top)
+    agreeing = sum(vote * agreement(name, other) for vote, other in votes)
+    return agreeing / (sum(vote for vote, _ in votes) + doubt)
+
+
 def _choice_in(library: Library, hits: list[Hit]) -> Choice | None:
     named = [(name, hit) for hit in hits if (name := name_in(hit.description))]
     if not named:
         return None
-    name, best = max(named, key=lambda pair: (pair[1].tier == Tier.HIGH, _strength(pair[1])))
-    votes = [((_strength(hit) / _strength(best)) ** _VOTE_POWER, other) for other, hit in named]
-    support = sum(vote * agreement(name, other) for vote, other in votes) / sum(v for v, _ in votes)
+    named = [pair for pair in named if pair[1].tier == Tier.HIGH] or named
+    named.sort(key=lambda pair: (-_strength(pair[1]), pair[1].pvalue))
+    least = _TIE_SHARE * _strength(named[0][1])
+    tied = [named[0], *(pair for pair in named[1:] if (pair[1].pair_score or 0) >= least)]
+    name, best = max(tied, key=lambda pair: _support(pair[0], named))
     is_whole = best.query_end - best.query_start + 1 >= _WHOLE_SHARE * best.query_length
     is_alike = best.template_end - best.template_start + 1 >= _TEMPLATE_SHARE * best.template_length
     if best.tier != Tier.HIGH:
         tier = Tier.LOW
     else:
-        tier = Tier.HIGH if is_whole and is_alike and support >= _LEAST_SUPPORT else Tier.MEDIUM
+        is_agreed = _support(name, named) >= _LEAST_SUPPORT
+        tier = Tier.HIGH if is_whole and is_alike and is_agreed else Tier.MEDIUM
     return Choice(name if is_whole else as_domain(name), tier, library, best)

@@ -51,6 +51,8 @@ class Svm:
     # Platt's sigmoid, which turns a decision value into a probability.
     slope: float = 1.0
     offset: float = 0.0
+    # Past its margin an SVM learns nothing more, so -log P may add to the sigmoid's argument.
+    log_p_slope: float = 0.0
 
     def decisions(self, columns: Mapping[str, Floats]) -> Floats:
         values = np.column_stack([columns[name] for name in self.features])
@@ -63,9 +65,8 @@ class Svm:
         return decisions + self.intercept
 
     def probabilities(self, columns: Mapping[str, Floats]) -> Floats:
-        return np.asarray(
-            0.5 + 0.5 * np.tanh((self.slope * self.decisions(columns) + self.offset) / 2)
-        )
+        odds = self.slope * self.decisions(columns) + self.log_p_slope * columns["log_p"]
+        return np.asarray(0.5 + 0.5 * np.tanh((odds + self.offset) / 2))
 
 
 def write_models(path: PathLike, models: Mapping[str, Svm], command: str) -> None:

@@ -73,10 +73,12 @@ class Benchmark:
             for archive in sorted(self.data.glob("reads/genomes/*.faa.xz"))
         ]
         self.kmerdb("build", grown, "--proteins", self.small, "--force")
-        self.kmerdb("add", grown, genomes[-1])
+        # A small change compiles the kernels that merge.
+        (self.work / "few.faa").write_text(">".join(genomes[0].read_text().split(">")[:20]))
+        self.kmerdb("add", grown, self.work / "few.faa")
         anew = self.kmerdb("build", database, "--proteins", self.proteins, "--force")
         report("cluster and build", anew)
-        for genome in genomes[:2]:
+        for genome in genomes:
             # `add` replaces the file, so a link spares the original.
             grown.unlink()
             grown.hardlink_to(database)

@@ -1,5 +1,7 @@
 """Find the frequency method's default cuts by scoring decoys against the finished table."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from kmerdb.alphabet import Bytes
@@ -19,16 +21,20 @@ LENGTHS = {
 _DECOYS = {Molecule.DNA: 5000, Molecule.PROTEIN: 1000}
 _MOST_LETTERS = {Molecule.DNA: 900_000, Molecule.PROTEIN: 400_000}
 # Scoring is far quicker when supports below a floor need not be exact, so high floors come first.
-_FLOORS = {Molecule.DNA: (4, 2, 0), Molecule.PROTEIN: (8, 4, 2, 0)}
+_HIGHEST_FLOOR = 8
+_FLOORS = {Molecule.DNA: (4, 2, 0), Molecule.PROTEIN: (_HIGHEST_FLOOR, 4, 2, 0)}
 
 # A molecule, a length and its cut.
 Cuts = list[tuple[str, int, float]]
 
 
-def _cut_for(scorer: FrequencyScorer, residues: Bytes, molecule: Molecule, length: int) -> float:
+def _cut_for(
+    scorer: FrequencyScorer, residues: Bytes, molecule: Molecule, length: int, guess: int
+) -> float:
     count = min(_DECOYS[molecule], _MOST_LETTERS[molecule] // length)
     queries = queries_of(decoys(np.random.default_rng(length), residues, count, length, molecule))
-    for floor in _FLOORS[molecule]:
+    floors = _FLOORS[molecule]
+    for floor in (guess, *floors) if guess > floors[0] else floors:
         supports = scorer.best(queries, least_support=floor)["most_support"]
         if (cut := float(np.sort(supports)[-int(DECOY_SHARE * count) - 1])) >= floor:
             break
@@ -36,12 +42,21 @@ def _cut_for(scorer: FrequencyScorer, residues: Bytes, molecule: Molecule, lengt
 
 
 def find_cuts(
-    scorer: FrequencyScorer, residues: Bytes, threads: int | None, progress: Progress = silent
-) -> Cuts:
-    """`residues` is what decoys are made from: the proteins, or text like them."""
+    scorer: FrequencyScorer, residues: Bytes, threads: int | None, progress: Progress = silent,
+    earlier: Iterable[tuple[str, int, float]] = (),
+) -> Cuts:  # fmt: skip
+    """`residues` is what decoys are made from: the proteins, or text like them.
+
+    The cuts of an `earlier`, similar model save time, and change no result.
+    """
     scorer.load_whole()
+    guesses = {
+        (molecule, length): int(min(cut, _HIGHEST_FLOOR)) for molecule, length, cut in earlier
+    }
     kinds = [(molecule, length) for molecule, lengths in LENGTHS.items() for length in lengths]
-    found = ordered_map(lambda kind: _cut_for(scorer, residues, *kind), kinds, threads)
+    found = ordered_map(
+        lambda kind: _cut_for(scorer, residues, *kind, guesses.get(kind, 0)), kinds, threads
+    )
     cuts: Cuts = []
     for (molecule, length), cut in zip(kinds, found, strict=True):
         cuts.append((molecule.value, length, cut))

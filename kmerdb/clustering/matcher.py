@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kmerdb.alphabet import SEED_CLASSES, Integers, Pattern
-from kmerdb.building.sorter import Bin, Block, PostingSorter
+from kmerdb.building.sorter import Bin, Block, PostingSorter, blocks_of
 from kmerdb.kernels.align import cells_for
 from kmerdb.kernels.joining import (
     ALONE,
@@ -70,24 +70,37 @@ class Matcher:
         self._pool, self._threads, self._progress = pool, threads, progress
         sampling, buckets = _sampling_for(pool, identity)
         self._rules = Rules(blosum62(), sampling, float(identity), float(coverage))
-        self._index = self._indexed(buckets)
+        self._buckets = buckets
 
     def among_themselves(self) -> Choices:
         """For each protein of the pool, the earlier one that it joins, or ALONE."""
         choices = np.full(len(self._pool.clusters), UNDECIDED, np.int32)
-        return self._choose(self._pool, Pool(self._pool, self._index, choices), choices)
+        return self._choose(self._pool, Pool(self._pool, self._indexed(), choices), choices)
 
     def recruit(self, proteins: Targets) -> Choices:
         """For each protein, the one of the pool that it joins, or ALONE."""
-        pool = Pool(self._pool, self._index, np.full(len(self._pool.clusters), ALONE, np.int32))
+        wanted = None
+        if proteins.residue_count < self._buckets.key_count:
+            # Few proteins look into few buckets, and the others need not be filled.
+            wanted = np.zeros(self._buckets.key_count, np.bool_)
+            for block in blocks_of(proteins):
+                wanted[self._sketched(proteins, block)[0]] = True
+        joinable = np.full(len(self._pool.clusters), ALONE, np.int32)
+        pool = Pool(self._pool, self._indexed(wanted), joinable)
         return self._choose(proteins, pool, np.full(len(proteins.clusters), UNDECIDED, np.int32))
 
-    def _indexed(self, buckets: Pattern) -> SketchIndex:
-        def sketched(block: Block) -> tuple[Keys, Integers]:
-            sketch = _sketch_for(block.stop - block.start)
-            size = sketch_proteins(self._rules.sampling, self._pool, block.first, block.end, sketch)
-            return sketch.buckets[:size], sketch.postings[:size]
+    def _sketched(self, proteins: Targets, block: Block) -> tuple[Keys, Integers]:
+        sketch = _sketch_for(block.stop - block.start)
+        size = sketch_proteins(self._rules.sampling, proteins, block.first, block.end, sketch)
+        return sketch.buckets[:size], sketch.postings[:size]
 
+    def _indexed(self, wanted: NDArray[np.bool_] | None = None) -> SketchIndex:
+        def sketched(block: Block) -> tuple[Keys, Integers]:
+            keys, postings = self._sketched(self._pool, block)
+            kept = slice(None) if wanted is None else np.flatnonzero(wanted.take(keys))
+            return keys[kept], postings[kept]
+
+        buckets = self._buckets
         with PostingSorter(buckets, None, buckets.key_count // 100) as sorter:
             sorter.fill(self._pool, sketched, self._threads, self._progress, "Sampling seeds")
             bounds = np.zeros(buckets.key_count + 1, np.uint32)

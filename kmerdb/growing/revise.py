@@ -103,8 +103,11 @@ class Editor:
         """An imported table keeps its cuts: the proteins that decoys are made from are unknown."""
         if not table.entry.rebuildable:
             return table.digest(), []
-        threads = max(self._aside.threads, 1)
-        return table.digest(), find_cuts(table.scorer(self.database), targets.residues, threads)
+        scorer, threads = table.scorer(self.database), max(self._aside.threads, 1)
+        earlier = self.database.rows(
+            "SELECT molecule, length, support FROM frequency_cut WHERE support BETWEEN 0 AND 1e9"
+        )
+        return table.digest(), find_cuts(scorer, targets.residues, threads, earlier=earlier)
 
 
 @contextlib.contextmanager

@@ -83,8 +83,11 @@ def _carry_over(
         cluster = _new_number(old, start, new_numbers)
         if cluster > before:
             break
-        store_word(out.packed, size, _value(old, start) << out.bits | cluster)
-        start, size = start + old.width, size + out.width * (cluster != GONE)
+        # A branch, since a store whose address waits for a load holds up all later loads.
+        if cluster != GONE:
+            store_word(out.packed, size, _value(old, start) << out.bits | cluster)
+            size += out.width
+        start += old.width
     return start, size
 
 
@@ -147,9 +150,10 @@ def merge_seeds(
             value = fresh.values[taken]
             end = _place_of(old, moved, fresh.keys[taken] - lowest, value >> FLANK_BITS, at)
         for here in range(np.uint64(at), np.uint64(end)):
-            place, kept_before[here] = np.uint64(size), size - taken
-            out.flanks[place], out.positions[place] = old.flanks[here], moved[here]
-            size += moved[here] >= 0
+            kept_before[here] = size - taken
+            if moved[here] >= 0:
+                place, size = np.uint64(size), size + 1
+                out.flanks[place], out.positions[place] = old.flanks[here], moved[here]
         out.flanks[size], out.positions[size] = value, value >> FLANK_BITS
         at, size = end, size + (taken < len(fresh.keys))
     kept_before[at] = size - len(fresh.keys)

@@ -7,11 +7,11 @@ from numpy.typing import NDArray
 
 from kmerdb.alphabet import MAX_PROTEIN_LENGTH, Integers
 from kmerdb.kernels.jit import kernel, step
-from kmerdb.kernels.kmers import KeyRule, Keys, keys_at, scramble
-from kmerdb.kernels.simd import LANES, store
+from kmerdb.kernels.kmers import KeyRule, Keys, keys_at
+from kmerdb.kernels.simd import LANES, lowest_bit, negative_lanes, ramp, shift_right, spread, store
 from kmerdb.targets import Targets
 
-DRAW_BITS = 16
+DRAW_BITS, _SCRAMBLER = 16, 0x9E3779B1
 # A posting is a protein, then the part of the key that its bucket leaves open, then an offset.
 OFFSET_BITS, REST_BITS = MAX_PROTEIN_LENGTH.bit_length(), 17
 _OFFSET_MASK = (1 << OFFSET_BITS) - 1
@@ -59,26 +59,37 @@ def have_one_key(posting: int, other: int) -> bool:
     return (posting ^ other) >> OFFSET_BITS & ((1 << REST_BITS) - 1) == 0
 
 
+@step
+def _sketch_one(
+    sampling: Sampling, proteins: Targets, protein: int, sketch: Sketch, count: int
+) -> int:
+    start, keys, base = proteins.starts[protein], sketch.buckets, count
+    length = proteins.starts[protein + 1] - 1 - start
+    below = max(sampling.share, (sampling.least << DRAW_BITS) // max(length, 1))
+    # A seed that skips a border would reach into the next protein.
+    seeds = length - sampling.rule.offsets[-1]
+    for first in range(0, seeds, LANES):
+        found = keys_at(sampling.rule, proteins.residues, start + first)
+        draws = shift_right(found * _SCRAMBLER, spread(32 - DRAW_BITS))
+        kept = negative_lanes((draws - below) & (-1 - found) & ramp(first - seeds))
+        store(keys, base + first, found)
+        while kept:
+            sketch.postings[np.uint64(count)] = first + lowest_bit(kept)
+            count, kept = count + 1, kept & (kept - 1)
+    for at in range(base, count):
+        key = np.uint32(keys[np.uint64(base + sketch.postings[at])])
+        rest, keys[at] = divmod(key, np.uint32(sampling.buckets))
+        sketch.postings[at] |= (protein << REST_BITS | np.int64(rest)) << OFFSET_BITS
+    return count
+
+
 @kernel
 def sketch_proteins(
     sampling: Sampling, proteins: Targets, first: int, end: int, sketch: Sketch
 ) -> int:
     """Sample the representatives among the proteins from `first` to `end`. Returns the count."""
-    keys, postings, count = sketch.buckets, sketch.postings, 0
+    count = 0
     for protein in range(first, end):
-        if protein > first and proteins.clusters[protein] == proteins.clusters[protein - 1]:
-            continue
-        start = proteins.starts[protein]
-        length = proteins.starts[protein + 1] - 1 - start
-        below, base = max(sampling.share, (sampling.least << DRAW_BITS) // max(length, 1)), count
-        for offset in range(0, length, LANES):
-            store(keys, base + offset, keys_at(sampling.rule, proteins.residues, start + offset))
-        # A seed that skips a border would reach into the next protein.
-        for offset in range(length - sampling.rule.offsets[-1]):
-            key = keys[np.uint64(base + offset)]
-            keys[np.uint64(count)], postings[np.uint64(count)] = key, offset
-            count += (key >= 0) & (scramble(key, DRAW_BITS) < below)
-        for at in range(base, count):
-            rest, keys[at] = divmod(np.uint32(keys[at]), np.uint32(sampling.buckets))
-            postings[at] |= (protein << REST_BITS | np.int64(rest)) << OFFSET_BITS
+        if protein == first or proteins.clusters[protein] != proteins.clusters[protein - 1]:
+            count = _sketch_one(sampling, proteins, protein, sketch, count)
     return count

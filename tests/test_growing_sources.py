@@ -81,12 +81,11 @@ def test_a_family_goes_with_its_hogs(hogs):
               ON below.number BETWEEN hog.number AND hog.last WHERE hog.family != ? GROUP BY 1"""
     family = rows(hogs, "SELECT id FROM cluster LIMIT 1")[0][0]
     others, queries = rows(hogs, tree, family), HOGS / "proteins.faa"
-    placed = {
-        name for name, hog in placements(hogs, queries).items() if hog.split(".")[0] != family
-    }
+    gone = {name for (name,) in rows(hogs, "SELECT id FROM protein WHERE cluster = ?", family)}
+    placed = {item for item in placements(hogs, queries).items() if item[0] not in gone}
     succeed("remove", hogs, "--cluster", family)
     assert rows(hogs, tree, "") == others
-    assert placements(hogs, queries).keys() == placed
+    assert {item for item in placements(hogs, queries).items() if item[0] not in gone} == placed
     assert_sound(hogs)
 
 

@@ -16,7 +16,7 @@ from kmerdb.storage.database import Database
 from kmerdb.storage.digest import digest_of_chunks, recorded_digests
 from kmerdb.storage.kmer_rows import KmerRows, all_kmer_rows, frequency_entry
 from kmerdb.storage.schema import own_tables
-from kmerdb.storage.seed_rows import _is_sound
+from kmerdb.storage.seed_rows import is_sound_row
 
 # What `storage.digest` would select from some rows: a column's types, sizes and values in turn.
 Chunk = tuple[Any, ...]
@@ -86,6 +86,6 @@ def seed_blobs(database: Database, numbers: range) -> dict[int, Bytes]:
         numbers.start, numbers.stop,
     ):  # fmt: skip
         blobs[number] = np.frombuffer(stored or b"", np.uint8)
-        if not _is_sound(blobs[number]):
+        if not is_sound_row(blobs[number]):
             raise database.damage(f"row {number} of the seed table is malformed")
     return blobs

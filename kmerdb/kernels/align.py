@@ -173,14 +173,16 @@ def first_lane_with(cells: Cells, row: int, width: int, score: int) -> int:
 
 
 @step
-def _gap_before(cells: Cells, cell: int, lane: int, rows_above: int, width: int) -> tuple[int, int]:
+def gap_before(
+    cells: Cells, cell: int, lane: int, rows_above: int, width: int, rows_per_residue: int
+) -> tuple[int, int]:
     """How many query and target residues the gap that ends in a cell skips."""
     for length in range(1, width):
         opened = cells[cell] + GAP_OPEN + length * GAP_EXTEND
         if length <= lane and cells[cell - length] == opened:
             return 0, length
-        in_band = length <= rows_above and lane + length < width
-        if in_band and cells[cell - length * (width + LANES - 1)] == opened:
+        in_band = length * rows_per_residue <= rows_above and lane + length < width
+        if in_band and cells[cell - length * (rows_per_residue * (width + LANES) - 1)] == opened:
             return length, 0
     return 1, 0
 
@@ -203,7 +205,9 @@ def _trace_back(
             partners[at] = target_start = position
             at, columns = at - 1, columns + 1
         else:
-            in_query, in_target = _gap_before(cells, cell, lane, at - band.query_start, band.width)
+            in_query, in_target = gap_before(
+                cells, cell, lane, at - band.query_start, band.width, 1
+            )
             for skipped in range(in_query):
                 partners[at - skipped] = NO_PARTNER
             at, lane = at - in_query, lane + in_query - in_target

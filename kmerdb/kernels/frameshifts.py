@@ -22,6 +22,7 @@ from kmerdb.kernels.align import (
     Matrix,
     best_so_far,
     first_lane_with,
+    gap_before,
     pair_score,
     pair_scores,
 )
@@ -117,19 +118,6 @@ def _codon_before(cells: Cells, cell: int, stride: int, at: int, score: int) -> 
 
 
 @step
-def _gap_before(cells: Cells, cell: int, lane: int, rows_above: int, width: int) -> tuple[int, int]:
-    """How many codons and target residues the gap that ends in a cell skips."""
-    for length in range(1, width):
-        opened = cells[cell] + GAP_OPEN + length * GAP_EXTEND
-        if length <= lane and cells[cell - length] == opened:
-            return 0, length
-        in_band = 3 * length <= rows_above and lane + length < width
-        if in_band and cells[cell - length * (3 * (width + LANES) - 1)] == opened:
-            return length, 0
-    return 1, 0
-
-
-@step
 def _trace_back(
     matrix: Matrix, target: Bytes, band: Band, room: Room, gene: np.void, at: int
 ) -> int:
@@ -154,8 +142,8 @@ def _trace_back(
             room.aligned[count] = residue
             count, lane = count + 1, lane + _lane_shift(at, back)
         else:
-            codons, skipped = _gap_before(
-                cells, row + lane, lane, at - band.query_start, band.width
+            codons, skipped = gap_before(
+                cells, row + lane, lane, at - band.query_start, band.width, 3
             )
             gene["columns"] += codons + skipped
             back, lane = 3 * codons, lane + codons - skipped

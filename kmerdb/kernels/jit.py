@@ -58,6 +58,9 @@ def kernel(function: Function) -> Function:
             compiled.enable_caching()
         finally:
             numba.config.CACHE_DIR = users_folder
+        # Loading would first import all that compiling needs, a third of a short command's time.
+        cache = compiled._cache
+        cache.load_overload = getattr(cache, "_load_overload", cache.load_overload)
     return cast(Function, compiled)
 
 

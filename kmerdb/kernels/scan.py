@@ -4,16 +4,14 @@ A `Vector` serves here as 64 signed bytes, one for each diagonal, with -128 for 
 The profile is a ring, so that a diagonal that leaves its end comes back at its start.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from llvmlite import ir
-from numba import types
 from numpy.typing import NDArray
 
 from kmerdb.alphabet import CODES, Bytes, Integers
 from kmerdb.kernels.jit import kernel, step
-from kmerdb.kernels.simd import _LANES_IR, _VECTOR, _WINDOW_IR, WINDOW, _operation, spread
+from kmerdb.kernels.simd import WINDOW, add_window, highest_byte, larger_bytes, spread
 from kmerdb.targets import Targets
 
 HIGHEST_SCORE = 255
@@ -38,28 +36,6 @@ def ring_of(scores: NDArray[np.int8]) -> Ring:
     return Ring(unrolled.T.ravel(), len(closed), len(unrolled))
 
 
-def _on_bytes(emit: Any, instruction: str, *vectors: Any) -> Any:
-    operands = [emit.builder.bitcast(vector, _WINDOW_IR) for vector in vectors]
-    return emit.builder.bitcast(emit.call(instruction, _WINDOW_IR, *operands), _LANES_IR)
-
-
-@_operation(_VECTOR)
-def _add_window(emit: Any, vector: Any, array: Any, index: Any) -> Any:
-    return _on_bytes(emit, "llvm.sadd.sat.v64i8", vector, emit.load(array, index, _WINDOW_IR))
-
-
-@_operation(_VECTOR)
-def _larger_bytes(emit: Any, left: Any, right: Any) -> Any:
-    return _on_bytes(emit, "llvm.smax.v64i8", left, right)
-
-
-@_operation(types.int64)
-def _highest_byte(emit: Any, vector: Any) -> Any:
-    window = emit.builder.bitcast(vector, _WINDOW_IR)
-    highest = emit.call("llvm.vector.reduce.smax.v64i8", ir.IntType(8), window)
-    return emit.builder.sext(highest, ir.IntType(64))
-
-
 @step
 def _best_on_diagonals(ring: Ring, position: int, residues: Bytes, at: int, end: int) -> int:
     low = high = best_low = best_high = spread(_FOUR_ZEROS)
@@ -67,11 +43,11 @@ def _best_on_diagonals(ring: Ring, position: int, residues: Bytes, at: int, end:
         steps = min(end - at, ring.period - position)
         for done in range(steps):
             cell = residues[np.uint64(at + done)] * ring.stride + position + done
-            low = _add_window(low, ring.scores, cell)
-            high = _add_window(high, ring.scores, cell + WINDOW)
-            best_low, best_high = _larger_bytes(best_low, low), _larger_bytes(best_high, high)
+            low = add_window(low, ring.scores, cell)
+            high = add_window(high, ring.scores, cell + WINDOW)
+            best_low, best_high = larger_bytes(best_low, low), larger_bytes(best_high, high)
         at, position = at + steps, 0
-    return _highest_byte(_larger_bytes(best_low, best_high)) - _ZERO
+    return highest_byte(larger_bytes(best_low, best_high)) - _ZERO
 
 
 @kernel

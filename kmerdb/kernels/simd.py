@@ -245,6 +245,29 @@ def total(emit: _Emitter, vector: Any) -> Any:
     return emit.builder.sext(emit.call("llvm.vector.reduce.add.v16i32", _I32, vector), _I64)
 
 
+def _on_bytes(emit: _Emitter, instruction: str, *vectors: Any) -> Any:
+    operands = [emit.builder.bitcast(vector, _WINDOW_IR) for vector in vectors]
+    return emit.builder.bitcast(emit.call(instruction, _WINDOW_IR, *operands), _LANES_IR)
+
+
+@_operation(_VECTOR)
+def add_window(emit: _Emitter, vector: Any, array: Any, index: Any) -> Any:
+    """Add 64 signed bytes to a vector that is read as such, saturating."""
+    return _on_bytes(emit, "llvm.sadd.sat.v64i8", vector, emit.load(array, index, _WINDOW_IR))
+
+
+@_operation(_VECTOR)
+def larger_bytes(emit: _Emitter, left: Any, right: Any) -> Any:
+    return _on_bytes(emit, "llvm.smax.v64i8", left, right)
+
+
+@_operation(types.int64)
+def highest_byte(emit: _Emitter, vector: Any) -> Any:
+    window = emit.builder.bitcast(vector, _WINDOW_IR)
+    highest = emit.call("llvm.vector.reduce.smax.v64i8", ir.IntType(8), window)
+    return emit.builder.sext(highest, ir.IntType(64))
+
+
 def _lane_picker(lanes: range | list[int]) -> Any:
     """An operation that picks lanes from two vectors laid end to end."""
 

@@ -14,7 +14,7 @@ from kmerdb.storage.database import Database
 from kmerdb.storage.hog_rows import HogRows, load_hog_records
 from kmerdb.storage.kmer_rows import all_kmer_rows
 from kmerdb.storage.proteins import load_labels, load_targets, load_texts
-from kmerdb.storage.seed_rows import StoredSeedRows, _is_sound
+from kmerdb.storage.seed_rows import StoredSeedRows, is_sound_row
 
 
 def faults(database: Database) -> Iterator[str]:
@@ -73,7 +73,7 @@ def _check_seeds(database: Database, entry: KmerTable) -> None:
     seeds = postings = 0
     for number, data in database.connection.execute("SELECT number, postings FROM seed"):
         blob = np.frombuffer(data if isinstance(data, bytes) else b"", np.uint8)
-        if number not in range(row_count) or not _is_sound(blob):
+        if number not in range(row_count) or not is_sound_row(blob):
             raise database.damage(f"row {number} of the seed table is malformed")
         directory = blob[:DIRECTORY_BYTES].view("<u4")
         positions = blob[DIRECTORY_BYTES + FLANK_BYTES * int(directory[-1]) :].view("<u4")

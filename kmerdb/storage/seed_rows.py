@@ -109,14 +109,14 @@ class StoredSeedRows(SeedRows):
                 room = self.index.blobs[:-SLACK][start : start + size]
                 with connection.blob_open("main", TABLE, "postings", number, False) as blob:
                     blob.read_into(room.data)
-                if len(room) < size or not _is_sound(room):
+                if len(room) < size or not is_sound_row(room):
                     raise database.damage(f"row {number} of the seed table is malformed")
                 self._enter(number, start, size)
                 self._unread[number], start = False, start + size
         self._unread[numbers] = False
 
 
-def _is_sound(blob: Bytes) -> bool:
+def is_sound_row(blob: Bytes) -> bool:
     """Positions are checked where they are used; this covers every other index."""
     if len(blob) < DIRECTORY_BYTES:
         return False

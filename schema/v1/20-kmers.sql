@@ -48,23 +48,22 @@ INSERT INTO byte_values VALUES (x'0102030405060708090a0b0c0d0e0f1011121314151617
 CREATE VIEW kmer_frequency AS
 -- Postings as rows. `frequency` is the mean number of times that a member has the k-mer.
 -- `count` is NULL in a model imported as frequencies.
-SELECT posting.kmer AS kmer,
+SELECT kmer.kmer AS kmer,
        cluster.id AS cluster,
-       CASE WHEN frequency_scale IS NULL THEN word >> target_bits END AS count,
-       1.0 * (word >> target_bits) / coalesce(frequency_scale, cluster.size) AS frequency
-FROM (
-    SELECT kmer.kmer, target_bits, frequency_scale, (
-        SELECT instr(bytes, substr(b, 1, 1))
-            + (instr(bytes, substr(b, 2, 1)) << 8)
-            + (instr(bytes, substr(b, 3, 1)) << 16)
-            + (instr(bytes, substr(b, 4, 1)) << 24)
-            + (instr(bytes, substr(b, 5, 1)) << 32)
-            + (instr(bytes, substr(b, 6, 1)) << 40)
-            + (instr(bytes, substr(b, 7, 1)) << 48)
-        FROM (SELECT CAST(substr(kmer.postings, 1 + n * posting_bytes, posting_bytes)
-                          || zeroblob(6) AS BLOB) AS b)
-    ) AS word
-    FROM kmer_table CROSS JOIN byte_values CROSS JOIN kmer CROSS JOIN counter
-    WHERE kmer_table.name = 'kmer' AND n < length(kmer.postings) / posting_bytes
-) AS posting
-CROSS JOIN cluster ON cluster.number = word & ((1 << target_bits) - 1);
+       CASE WHEN frequency_scale IS NULL THEN word.value >> target_bits END AS count,
+       1.0 * (word.value >> target_bits) / coalesce(frequency_scale, cluster.size) AS frequency
+FROM kmer_table CROSS JOIN byte_values CROSS JOIN kmer CROSS JOIN counter
+-- As a table of one row, a posting is decoded once and not at each use.
+CROSS JOIN json_each((
+    SELECT instr(bytes, substr(b, 1, 1))
+        + (instr(bytes, substr(b, 2, 1)) << 8)
+        + (instr(bytes, substr(b, 3, 1)) << 16)
+        + (instr(bytes, substr(b, 4, 1)) << 24)
+        + (instr(bytes, substr(b, 5, 1)) << 32)
+        + (instr(bytes, substr(b, 6, 1)) << 40)
+        + (instr(bytes, substr(b, 7, 1)) << 48)
+    FROM (SELECT CAST(substr(kmer.postings, 1 + n * posting_bytes, posting_bytes)
+                      || zeroblob(6) AS BLOB) AS b)
+)) AS word
+CROSS JOIN cluster ON cluster.number = word.value & ((1 << target_bits) - 1)
+WHERE kmer_table.name = 'kmer' AND n < length(kmer.postings) / posting_bytes;

@@ -52,6 +52,18 @@ def _stop(number: int, _: Any) -> NoReturn:
     raise SystemExit(128 + number)
 
 
+def _run(arguments: list[str]) -> None:
+    try:
+        make_app()(arguments, prog_name="kmerdb")
+    except (KmerdbError, OSError, UnicodeEncodeError, MemoryError):
+        raise
+    except Exception:
+        from kmerdb.shipping.verify import blame_damage
+
+        blame_damage(arguments)
+        raise
+
+
 def main(arguments: list[str] | None = None) -> None:
     # Kernels run in our own threads; a BLAS pool would only add to the start-up time.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -63,7 +75,7 @@ def main(arguments: list[str] | None = None) -> None:
     # Schedulers end jobs with SIGTERM. As an exception, it removes partial files.
     signal.signal(signal.SIGTERM, _stop)
     try:
-        make_app()(arguments, prog_name="kmerdb")
+        _run(sys.argv[1:] if arguments is None else arguments)
     except KmerdbError as fault:
         say(f"kmerdb: {fault}")
         sys.exit(1)

@@ -18,7 +18,7 @@ from kmerdb.kernels.hog_families import NONE, Floats, Segments
 from kmerdb.placement.families import Candidates, by_kmers, is_doubtful, with_alignments
 from kmerdb.placement.settings import DEFAULT_THRESHOLD, PlaceMethod, PlaceSettings
 from kmerdb.placement.subfamilies import confidences, deepest
-from kmerdb.placement.trees import Paths, Ranking, forest_of, frames_of, hog_ids
+from kmerdb.placement.trees import Paths, Ranking, forest_of, frames_of, ids_of
 from kmerdb.storage.catalog import read_entry
 from kmerdb.texts import Texts
 from kmerdb.vocabulary import Molecule
@@ -121,7 +121,7 @@ class Placer:
         return Placements(
             hogs[first_rows],
             flagged,
-            hog_ids(self.model).pick(hogs[first_rows]),
+            ids_of(self.model, hogs[first_rows]),
             Table({"qseqid": batch.ids.take(queries), **columns}),
         )
 
@@ -131,7 +131,7 @@ class Placer:
         steps, numbers = found.paths.steps, np.arange(len(found.paths.steps))
         return Table({
             "query": batch.ids.take(found.candidates.queries[found.paths.rows]),
-            "hogid": hog_ids(self.model).take(steps["hog"]),
+            "hogid": ids_of(self.model, steps["hog"]),
             "hoglevel": self._levels(steps["hog"]),
             "kmers": Numbers(steps["support"]),
             "rival_kmers": Numbers(steps["rival"]),
@@ -189,7 +189,7 @@ class Placer:
         is_scored &= not self.settings.family_only
         medians = self.forest.records["median_length"][steps["hog"]]
         columns: dict[str, Column] = {
-            "hogid": hog_ids(self.model).pick(hogs),
+            "hogid": ids_of(self.model, hogs),
             "hoglevel": self._levels(hogs),
             "family_p": numbers(found.candidates.significances, 3),
             "family_count": numbers(matches["count"]),
@@ -227,7 +227,7 @@ class Placer:
         hogs[~flagged] = NONE
         return flagged, {
             "off_lineage": _NO_YES.take(flagged.astype(np.int64)),
-            "off_lineage_hogid": hog_ids(self.model).pick(hogs),
+            "off_lineage_hogid": ids_of(self.model, hogs),
             "off_lineage_level": self._levels(hogs),
             "score_difference": Numbers(np.where(flagged, lead, np.nan), 4),
         }

@@ -28,6 +28,7 @@ from kmerdb.storage.proteins import load_texts
 from kmerdb.texts import Texts
 
 _HIGHEST_CHANCE = 1 - 1e-9
+_FEW_IDS = 200
 
 
 class Ranking(NamedTuple):
@@ -56,6 +57,18 @@ class Paths(NamedTuple):
 def hog_ids(model: Model) -> Texts:
     """By HOG number."""
     return model.part("hog_ids", lambda database: load_texts(database, "hog", "id"))
+
+
+def ids_of(model: Model, hogs: NDArray[np.integer]) -> Texts:
+    """Like `hog_ids(model).pick(hogs)`, but a few ids are read without all the others."""
+    if len(hogs) > _FEW_IDS:
+        return hog_ids(model).pick(hogs)
+    rows = model.database.rows(
+        """SELECT coalesce((SELECT CAST(id AS TEXT) FROM hog WHERE number = value), '')
+           FROM json_each(?) ORDER BY key""",
+        str(hogs.tolist()),
+    )
+    return Texts.of(name for (name,) in rows).pick(np.where(hogs < 0, NONE, np.arange(len(hogs))))
 
 
 def forest_of(model: Model) -> "Forest":

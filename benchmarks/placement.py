@@ -5,7 +5,7 @@ harder    with a fifth of the families left out too, and kinds of error
 unseen    species that took no part in fitting or in choosing the method
 reads     HOGs of reads cut from left-out proteins
 lineage   how often --taxon flags a species' own proteins, and another's
-build, proteome, steady    time and memory beside omamer
+build, search    time and memory beside omamer
 scale     time, memory and size on ten times the plant set
 """
 
@@ -244,7 +244,8 @@ def time_both(options, what, records):
     return ours, theirs
 
 
-def time_place(options, database, records, repeats=2):
+def time_place(options, database, records):
+    repeats = 3 if len(records) < STEADY_QUERIES else 1
     queries = write_fasta(options.work / "queries.faa", records)
     return measure(*KMERDB, "place", database, queries, "-t", options.threads, repeats=repeats)
 
@@ -253,15 +254,8 @@ def proteome_of(options, species):
     return records_of(options.data / "hogs" / "plants" / "proteomes" / f"{species}.fa.gz")
 
 
-def proteome(options):
-    records, path = proteome_of(options, "SALPU"), options.work / "SALPU.db"
-    time_both(options, "a proteome", records)
-    report("one query", time_place(options, path, records[:1]))
-    report("one query that is aligned", time_place(options, path, [("x", records[0][1][::-1])]))
-
-
-def steady(options):
-    """The rate between one proteome and many copies of it, which leaves out the start."""
+def search(options):
+    """The steady rate is that between one proteome and many copies of it, which leaves out the start."""
     records = proteome_of(options, "SALPU")
     many = [(number, records[number % len(records)][1]) for number in range(STEADY_QUERIES)]
     few = time_both(options, "a proteome", records)
@@ -269,6 +263,9 @@ def steady(options):
     for name, start, cost in zip(("kmerdb", "omamer"), few, costs, strict=True):
         rate = (len(many) - len(records)) / (cost.seconds - start.seconds)
         report(f"steady state: {name}", f"{rate:,.0f} queries/s")
+    path, backwards = options.work / "SALPU.db", [("x", records[0][1][::-1])]
+    report("one query", time_place(options, path, records[:1]))
+    report("one query that is aligned", time_place(options, path, backwards))
 
 
 def write_copies(options):
@@ -308,7 +305,7 @@ def scale(options):
             sizes = f"{database.size / 1e9:.2f} GB; {postings:,} HOG postings of {width} bytes"
         report(path.name, sizes)
         report(f"{path.name} one query", time_place(options, path, records[:1]))
-        report(f"{path.name} a proteome", time_place(options, path, records, 1))
+        report(f"{path.name} a proteome", time_place(options, path, records))
         queries = options.work / "queries.faa"
         by_kmers = "place", path, queries, "-t", options.threads, "--method", "omamer"
         report(f"{path.name} a proteome, k-mers alone", measure(*KMERDB, *by_kmers))
@@ -318,7 +315,7 @@ def chosen(options, clade_of):
     return [(s, clade) for s, clade in clade_of.items() if s in (options.species or clade_of)]
 
 
-PARTS = [accuracy, harder, unseen, reads, lineage, build, proteome, steady, scale]
+PARTS = [accuracy, harder, unseen, reads, lineage, build, search, scale]
 
 if __name__ == "__main__":
     arguments, names = parser(__doc__), [part.__name__ for part in PARTS]

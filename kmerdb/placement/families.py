@@ -23,6 +23,8 @@ from kmerdb.placement.weights import MEMBERSHIP, PREFERENCE
 # K-mers settle a family with this share of the query's, and this many times the runner-up's.
 _CLEAR_SHARE, _CLEAR_LEAD = 0.15, 1.5
 _ALIGNED_PROTEINS = 8
+# Members of sister families are seldom more alike than this, so more says nothing new.
+_AMPLE_IDENTITY = 0.65
 
 
 class Candidates(NamedTuple):
@@ -95,6 +97,10 @@ def align(
     clusters = np.where(is_usable, hits["cluster"], NONE)
     is_same = clusters[:, :, None] == clusters[:, None, :]
     places = np.nonzero(is_usable & ~np.tril(is_same, -1).any(axis=2))
+    identities = hits["identities"] / hits["columns"].clip(1)
+    is_kin, identity = is_same[places], identities[places]
+    least_identity = np.where(is_kin, identities[places[0]], 1).min(axis=1)
+    kin_scores, other_scores = (hits["score"][places[0]] * mask for mask in (is_kin, ~is_kin))
     hits, numbers = hits[places], chosen[places[0]]
     families, lengths = hits["cluster"].astype(np.int64), lengths[numbers]
     matches = forest.trace(segments.take(numbers), families).matches
@@ -105,10 +111,14 @@ def align(
     features = {
         "constant": np.ones(len(hits)),
         "score": np.log1p(hits["score"]),
-        "identity": hits["identities"] / hits["columns"],
+        "identity": np.minimum(identity, _AMPLE_IDENTITY),
+        # A member is nearer to some of the family than to the rest. An outsider is not.
+        "identity_range": identity - least_identity,
+        "score_range": 1 - kin_scores.sum(axis=1) / is_kin.sum(axis=1) / hits["score"],
+        "rival_score": np.minimum(other_scores.max(axis=1) / hits["score"], 2),
         "query_coverage": spans / lengths,
         "target_coverage": (hits["target_end"] - hits["target_start"]) / target_lengths,
-        "aligned_members": np.log1p(is_same.sum(axis=2)[places]),
+        "aligned_members": np.log1p(is_kin.sum(axis=1)),
         "matched": np.log1p(matches["count"]),
         "unmatched": np.log1p(matches["kmers"] - matches["count"]),
         "rival": np.log1p(np.where(best["family"] == families, second["count"], best["count"])),
@@ -116,8 +126,8 @@ def align(
         "members": np.log1p(proteins[families]),
         # A family whose members share few k-mers has room for a distant query.
         "diversity": forest.kmers_below(roots) / residues[families],
-        "breadth": forest.species_counts[forest.records["level"][roots]] / forest.species_counts[0],
     }
+    features |= {f"{name}_squared": features[name] ** 2 for name in ("diversity", "matched")}
     by_alignment = np.minimum(-np.log(chance[places].clip(1e-300)), HIGHEST_SIGNIFICANCE)
     by_count = matches["significance"]
     significances = np.where(by_count > -np.log(alpha), by_count, by_alignment)

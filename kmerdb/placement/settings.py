@@ -32,7 +32,7 @@ class PlaceSettings:
     family_only: bool = False
     taxon: str | None = None
     members: bool = False
-    family_confidence: float = 0.3
+    family_confidence: float = 0.2
 
     def __post_init__(self) -> None:
         if self.method not in list(PlaceMethod):

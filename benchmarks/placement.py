@@ -255,7 +255,7 @@ def proteome_of(options, species):
 
 
 def search(options):
-    """The steady rate is that between one proteome and many copies of it, which leaves out the start."""
+    """The steady rate, between one proteome and many copies of it, leaves out the start."""
     records = proteome_of(options, "SALPU")
     many = [(number, records[number % len(records)][1]) for number in range(STEADY_QUERIES)]
     few = time_both(options, "a proteome", records)

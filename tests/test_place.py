@@ -140,14 +140,21 @@ def test_alignment_places_what_kmers_miss(model, hog_of):
     assert min(table["family_p"]) > -math.log(1e-6)
 
 
-def test_distant_relatives_are_not_taken_for_members(model):
+def test_distant_relatives_of_conserved_families_are_not_taken_for_members(hog_db, model):
+    most_conserved = query(
+        hog_db,
+        """SELECT id, sequence FROM protein JOIN (
+               SELECT family, count(*) AS postings FROM kmer_hog GROUP BY family
+           ) ON family = cluster WHERE sequence IS NOT NULL
+           GROUP BY cluster ORDER BY 1.0 * postings / sum(length(sequence)) LIMIT 4""",
+    )
     rng = np.random.default_rng(2)
-    domains = [(name, mutate(rng, encode(s[:90]), 0.45)) for name, s in of_species("MOUSE")]
     records = [
-        (name, decode(domain) + decode(random_protein(rng, 300))) for name, domain in domains
+        (name, decode(mutate(rng, encode(letters[:90]), 0.5)) + decode(random_protein(rng, 300)))
+        for name, letters in most_conserved
     ]
-    lenient, usual = (placed(model, records, **s).hogs >= 0 for s in ({"family_confidence": 0}, {}))
-    assert usual.sum() < lenient.sum() / 2
+    assert None not in placed(model, records, family_confidence=0).hog_ids
+    assert placed(model, records).hog_ids == [None] * 4
 
 
 @pytest.mark.parametrize("method", PlaceMethod)
@@ -222,6 +229,12 @@ def test_reads_get_the_hog_that_they_support(model, hog_of):
     assert first is None
     assert all(f"{true}.".startswith(f"{hog}.") for true, hog in zip(truth, found, strict=True))
     assert sum("." in hog for hog in found) > 0.7 * sum("." in hog for hog in truth)
+
+
+def test_classify_names_hogs(hog_db, hog_of):
+    rows = run("classify", hog_db, HOGS / "proteins.faa").rows
+    found = {row["query"]: row["hog"] for row in rows}
+    assert all(found[name] == hog_of[name] for name, _ in of_species("MOUSE"))
 
 
 def test_empty_input_gives_a_header(hog_db, tmp_path):

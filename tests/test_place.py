@@ -140,21 +140,17 @@ def test_alignment_places_what_kmers_miss(model, hog_of):
     assert min(table["family_p"]) > -math.log(1e-6)
 
 
-def test_distant_relatives_of_conserved_families_are_not_taken_for_members(hog_db, model):
-    most_conserved = query(
-        hog_db,
-        """SELECT id, sequence FROM protein JOIN (
-               SELECT family, count(*) AS postings FROM kmer_hog GROUP BY family
-           ) ON family = cluster WHERE sequence IS NOT NULL
-           GROUP BY cluster ORDER BY 1.0 * postings / sum(length(sequence)) LIMIT 4""",
-    )
-    rng = np.random.default_rng(2)
-    records = [
-        (name, decode(mutate(rng, encode(letters[:90]), 0.5)) + decode(random_protein(rng, 300)))
-        for name, letters in most_conserved
-    ]
-    assert None not in placed(model, records, family_confidence=0).hog_ids
-    assert placed(model, records).hog_ids == [None] * 4
+def test_family_confidence_tells_members_from_proteins_that_share_a_domain(model):
+    rng, proteins = np.random.default_rng(2), [encode(s) for _, s in of_species("MOUSE")]
+    members = [mutate(rng, protein, 0.7) for protein in proteins]
+    relatives = [np.append(mutate(rng, p[:90], 0.5), random_protein(rng, 300)) for p in proteins]
+
+    def share_placed(queries, **settings):
+        return np.mean(placed(model, [("x", decode(q)) for q in queries], **settings).hogs >= 0)
+
+    assert share_placed(relatives, family_confidence=0) > share_placed(relatives)
+    assert share_placed(relatives, family_confidence=0.8) < 0.3
+    assert share_placed(members, family_confidence=0.8) > 0.9
 
 
 @pytest.mark.parametrize("method", PlaceMethod)

@@ -32,7 +32,7 @@ INSERT INTO hog_member SELECT member.id, hog.id, species, 0
 FROM scratch.imported AS member JOIN hog ON hog.number = member.hog ORDER BY member.id;
 INSERT INTO cluster
 SELECT row_number() OVER (ORDER BY hog.number) - 1, id,
-       (SELECT min(id) FROM protein WHERE cluster = hog.id), ?, size, 0
+       (SELECT id FROM protein WHERE cluster = hog.id ORDER BY number LIMIT 1), ?, size, 0
 FROM hog WHERE parent IS NULL
 """
 

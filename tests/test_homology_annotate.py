@@ -98,7 +98,9 @@ def test_a_hmmer_library_with_a_table_of_names(world, db, tmp_path):
             profile.name, profile.accession = b"short", f"{family.name}.3".encode()
             profile.description = family.description.encode()
             profile.write(out)
-    (names := tmp_path / "names.csv").write_text("pfam,description,size\nPF00001,kinase X,3\n")
+    (names := tmp_path / "names.csv").write_text(
+        "My families,,x\ndescription,pfam,size\nkinase X,PF00001,3\n"
+    )
     homology("annotate", db, "--library", library, "--names", names)
     assert names_in(db) == world.expected | {"remote": "kinase X"}
 

@@ -70,8 +70,9 @@ def test_score_gives_the_best_hit_of_each_pair(tmp_path):
         gzip.compress(REPORT.encode()),
         f"\n{REPORT}\0{REPORT}\0".encode(),
         REPORT.rstrip().encode(),
+        REPORT.replace("\n", "\n\n", 10).encode(),
     ],
-    ids=["windows", "gzip", "ffdata", "trimmed"],
+    ids=["windows", "gzip", "ffdata", "trimmed", "spaced"],
 )
 def test_reports_as_they_are_saved(tmp_path, saved, monkeypatch):
     clean = scored(tmp_path, REPORT).out
@@ -154,7 +155,7 @@ def test_neighbours_equal_their_definition():
     np.fill_diagonal(log_p, 30)
     lists = [[hit(f"f{t}", 10.0**-value) for t, value in enumerate(row) if value] for row in log_p]
     found = features("".join(report(f"f{q}", hits) for q, hits in enumerate(lists)))
-    weights = np.clip((np.log10(15) + log_p - 3) / 4, 0, 1)
+    weights = np.clip((np.log10(15 / 1400) + log_p) / 4, 0, 1)
     strengths = np.log(np.maximum(log_p * (1 - np.eye(12)), 2))
     for row, (q, t) in enumerate(zip(*np.nonzero(log_p), strict=True)):
         overlap = weights[q] @ weights[t] / np.linalg.norm(weights[q]) / np.linalg.norm(weights[t])

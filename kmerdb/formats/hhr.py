@@ -23,7 +23,7 @@ CUT_SHORT = "…"
 _START = b"Query "
 _NAME_WIDTH = 30
 _TABLE_HEAD = re.compile(rb"^ *No Hit .*\n?", re.MULTILINE)
-_TABLE_END = re.compile(rb"^(?:[ \t]*$|No \d|Done)", re.MULTILINE)
+_TABLE_END = re.compile(rb"\n(?:No \d|Done)")
 _ROW = re.compile(
     rb"^ *(\d+) (.{%d}) +(\S+) +(\S+) +(\S+) +(\S+) +(\S+) +(\d+) +(\d+)-(\d+) +(\d+)-(\d+) *"
     rb"\((\d+)\)[ \t]*$" % _NAME_WIDTH,
@@ -74,7 +74,7 @@ def parse_report(text: bytes, source: str) -> Report:
         length = diversity = searched = 0
     if not (0 < length < 2**31 and 0 <= searched < 2**40 and np.isfinite(diversity)):
         raise InputError(f"{where}: Match_columns, Neff or Searched_HMMs is no usable number")
-    end = _TABLE_END.search(text, head.end())
+    end = _TABLE_END.search(text, head.end() - 1)
     table = text[head.end() : end.start() if end else None]
     rows = _ROW.findall(table)
     hits = _numbers(rows, table, length, where)
@@ -91,7 +91,7 @@ def parse_report(text: bytes, source: str) -> Report:
 def _numbers(
     rows: list[tuple[bytes, ...]], table: bytes, query_length: int, where: str
 ) -> NDArray[np.void]:
-    if len(rows) != len(lines := table.splitlines()):
+    if len(rows) != len(lines := list(filter(bytes.strip, table.splitlines()))):
         line = next(line for line in lines if not _ROW.match(line))
         raise InputError(f"{where}: cannot read the hit {line[:40].decode(errors='replace')!r}")
     try:

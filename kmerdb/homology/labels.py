@@ -8,6 +8,7 @@ from kmerdb.alphabet import Integers
 from kmerdb.errors import InputError
 from kmerdb.formats.files import PathLike, label
 from kmerdb.formats.sheets import read_rows
+from kmerdb.homology.names import id_column
 from kmerdb.homology.pairs import Pairs
 
 HOMOLOGOUS, UNRELATED, AMBIGUOUS = 1, 0, -1
@@ -26,9 +27,9 @@ def read_labels(path: PathLike, pairs: Pairs) -> Labels:
         if {"query", "template", "label"} <= set(header):
             columns = [header.index(title) for title in ("query", "template", "label")]
             return _of_pairs(_cells(path, list(rows), columns), pairs, label(path))
-        if "superfamily" in header[1:]:
+        if "superfamily" in header:
             fold = next(title for title in ("fold_group", "fold", "superfamily") if title in header)
-            columns = [0, header.index("superfamily"), header.index(fold)]
+            columns = [id_column(header), header.index("superfamily"), header.index(fold)]
             return _of_families(_cells(path, list(rows), columns), pairs)
     raise InputError(
         f"{label(path)}: expected a header with an id, superfamily and fold, "

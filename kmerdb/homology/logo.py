@@ -20,6 +20,9 @@ _STACK = round(np.log2(len(AMINO_ACIDS)) * _PER_BIT)
 _LINE = 2 * (_STACK + _GAP) + _GAP
 # Capitals of a common font are this high, as a share of its size.
 _CAP_HEIGHT = 0.72
+# Letters of a monospace font are 0.6 of its size wide, so these fill a column.
+_LETTER_SIZE = 25
+_LETTER_STYLE = f'font-family="monospace" font-size="{_LETTER_SIZE}" text-anchor="start"'
 _CONSERVED_FREQUENCY = 0.5
 
 
@@ -101,8 +104,8 @@ def _stack(x: float, base: float, heights: list[float]) -> Iterator[str]:
     """The most frequent letter is on top."""
     for height, letter in sorted(zip(heights, AMINO_ACIDS, strict=True)):
         if height >= 0.5:
-            stretch = height / (_COLUMN * _CAP_HEIGHT)
-            place = f"translate({x + _COLUMN / 2:g} {base:.1f}) scale(1 {stretch:.2f})"
-            style = f'font-size="{_COLUMN}" font-weight="bold" fill="{_COLOUR_OF[letter]}"'
+            stretch = height / (_LETTER_SIZE * _CAP_HEIGHT)
+            place = f"translate({x:g} {base:.1f}) scale(1 {stretch:.2f})"
+            style = f'{_LETTER_STYLE} fill="{_COLOUR_OF[letter]}"'
             yield f'<text transform="{place}" {style}>{letter}</text>'
         base -= height

@@ -15,7 +15,7 @@ _SCOP = re.compile(r"^[a-l]\.\d+\.\d+\.\d+ (?:\(\S*\) )?")
 _AFTER_NAME = re.compile(r";|\s*\{| OX=\d|\.? \[[^\]]*\]\|| \(E\.C\.")
 _SAYS_NOTHING = re.compile(
     r"\b(?:DUF|UPF)\d|unknown|structural genomics|automated matches|whole genome shotgun"
-    r"|^(?:LOC|ORF|PF)\d+\S*(?: protein)?$|^\W*$",
+    r"|^(?:LOC|ORF|PF)\d+\S*(?: protein)?$|^[\W\d]*$",
     re.IGNORECASE,
 )
 _NOUNS_AT_END = re.compile(
@@ -26,13 +26,15 @@ _EMPTY_WORDS = frozenset([
     "protein", "family", "superfamily", "domain", "containing", "putative", "probable", "predicted",
     "like", "related", "type", "subunit", "component", "of", "and", "the",
 ])  # fmt: skip
+_ID_TITLES = ("id", "accession", "domain", "entry", "pfam", "template")
+_ROWS_TO_HEADER = 5
 _VERSION = re.compile(r"\.\d+$")
 
 
 @functools.lru_cache(1 << 16)
 def name_in(description: str) -> str | None:
     """None if the description is uninformative, or too little of it is known."""
-    text = _SCOP.sub("", description)
+    text = _SCOP.sub("", "".join(c if c.isprintable() else " " for c in description))
     if found := _PFAM.match(text):
         short_name, text = found[1], found[2] or found[1]
         if _SAYS_NOTHING.search(short_name):
@@ -63,6 +65,11 @@ def unversioned(entry: str) -> str:
     return _VERSION.sub("", entry)
 
 
+def id_column(header: list[str]) -> int:
+    """In a table of families, whose titles are in lower case."""
+    return next((at for at, title in enumerate(header) if title in _ID_TITLES), 0)
+
+
 class Descriptions:
     """A user's table of library entries, for libraries that do not describe theirs."""
 
@@ -73,9 +80,12 @@ class Descriptions:
         rows = [cells for _, cells in read_rows(path) if len(cells) > 1]
         if not rows:
             raise InputError(f"{label(path)}: expected an id and a description on each line")
-        header = [cell.lower() for cell in rows[0]]
-        column = next((header.index(t, 1) for t in ("description", "name") if t in header[1:]), -1)
-        self.of_entry = {cells[0]: cells[column] for cells in rows if column < len(cells)}
+        top = [[cell.lower() for cell in cells] for cells in rows[:_ROWS_TO_HEADER]]
+        header = next((cells for cells in top if {"description", "name"} & {*cells}), [])
+        key = id_column(header)
+        titled = (at for t in ("description", "name") for at, c in enumerate(header) if c == t)
+        column = next((at for at in titled if at != key), -1)
+        self.of_entry = {row[key]: row[column] for row in rows if max(key, column) < len(row)}
 
     def of(self, entry: str, otherwise: str) -> str:
         return self.of_entry.get(entry) or self.of_entry.get(unversioned(entry)) or otherwise

@@ -15,6 +15,8 @@ NEIGHBOURHOOD = (
 )  # fmt: skip
 # A neighbour's weight rises from 0 at this E-value to 1 some powers of ten below it.
 _FARTHEST_EVALUE, _DECADES_TO_FULL_WEIGHT = 15, 4
+# A library smaller than the training set must not make a weak hit a close neighbour.
+_SMALLEST_LIBRARY = 1400
 
 
 def neighbourhood(pairs: Pairs, rows: Integers) -> dict[str, Floats]:
@@ -44,7 +46,8 @@ class _Graph:
         order = np.argsort(sources, kind="stable")
         self.bounds = np.searchsorted(sources[order], np.arange(len(names) + 1))
         self.targets = np.append(pairs.templates[edges], names)[order]
-        decades = np.log10(_FARTHEST_EVALUE / np.maximum(hits["evalue"], 1e-99))
+        evalues = np.maximum(hits["evalue"], _SMALLEST_LIBRARY * hits["pvalue"])
+        decades = np.log10(_FARTHEST_EVALUE / np.maximum(evalues, 1e-99))
         weights = np.clip(decades / _DECADES_TO_FULL_WEIGHT, 0, 1)
         self.weights = np.append(weights, np.ones(len(names)))[order]
         self.floor = float(significance(np.array(HIGHEST_PVALUE)))

@@ -130,7 +130,9 @@ def test_the_path_down_the_hog_tree(tmp_path_factory):
     hogs = hog_file(tmp_path_factory)
     residues = hogs.sequences["A1_4"]
     for query in (residues, gene(np.random.default_rng(0), residues[50:140])):
-        steps = answer("explain", hogs.path, query)["hog_path"]
+        explained = answer("explain", hogs.path, query)
+        steps = explained["hog_path"]
+        assert explained["call"]["hog"] == "HOG:0000004.1a"
         assert [(step["hogid"], step["chosen"]) for step in steps] == [
             ("HOG:0000004", "no"), ("HOG:0000004.1a", "yes"),
         ]  # fmt: skip

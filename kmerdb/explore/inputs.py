@@ -3,7 +3,6 @@
 import itertools
 import os
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from typing import Any
 
 from kmerdb.classify.run import BATCH_SIZE, fragments_of
@@ -42,8 +41,8 @@ def batches_of(source: Any, molecule: Molecule | None) -> Iterator[Sequences]:
         raise InputError(f"a string is taken as a sequence; to read {source}, pass a pathlib.Path")
     items, size, done = iter(_items(source)), _FIRST_BATCH, 0
     while some := list(itertools.islice(items, size)):
-        batch = sequences_of(_pairs(some, done), molecule)
-        yield replace(batch, first=done)
+        batch = sequences_of(_pairs(some, done), molecule, done)
+        yield batch
         letters = len(batch.letters.data)
         molecule, done = batch.molecule if letters else molecule, done + len(some)
         size = min(len(some) * CHUNK_BYTES // (letters + 1) + 1, BATCH_SIZE)

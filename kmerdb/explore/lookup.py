@@ -110,7 +110,8 @@ def _telling_kmers(database: Database, cluster: str, most: int) -> Section:
            ORDER BY min(frequency, 1) / clusters DESC, kmer LIMIT ?3""",
         cluster, max(_KMERS_TO_WEIGH, most), most,
     )  # fmt: skip
-    return Section("Telling k-mers", ("kmer", "count", "frequency", "clusters"), rows)
+    note = "" if rows else "they are counted in members' sequences, for a frequency table"
+    return Section("Telling k-mers", ("kmer", "count", "frequency", "clusters"), rows, note=note)
 
 
 def _evidence(database: Database, cluster: str, limit: int | None) -> Iterator[Section]:

@@ -35,7 +35,7 @@ class Upload:
 
 @dataclass(frozen=True)
 class Loaded:
-    """`columns` has each one's type. `unknown` counts the rows whose `cluster` is none of the database's."""
+    """`columns` has each one's type. `unknown` counts the rows that name an absent cluster."""
 
     table: str
     rows: int

@@ -116,11 +116,12 @@ def test_sql_notices_that_the_file_was_replaced(own_db):
             db.sql("SELECT 1")
 
 
+@pytest.mark.parametrize("count", [5, 500])
 @pytest.mark.parametrize("signs", ["abé", "ab\n"])
-def test_strings_are_gathered_exactly(signs):
+def test_strings_are_gathered_exactly(signs, count):
     rng = np.random.default_rng(3)
-    texts = Texts.of("".join(rng.choice(list(signs), rng.integers(5))) for _ in range(50))
-    picked = texts.pick(rng.integers(-5, 50, 300))
+    texts = Texts.of("".join(rng.choice(list(signs), rng.integers(5))) for _ in range(count))
+    picked = texts.pick(rng.integers(-5, count, 300))
     assert _strings(picked).tolist() == picked.tolist()
 
 

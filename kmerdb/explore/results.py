@@ -16,6 +16,8 @@ from kmerdb.kernels.lines import write_lines
 from kmerdb.parallel import ordered_map
 from kmerdb.texts import MISSING, Texts
 
+_BYTES_OF_FEW_WORDS = 256
+
 
 class Results(Iterator[Record]):
     """An iterator of dicts, with the columns of the command. Like a generator, it runs once.
@@ -88,9 +90,14 @@ class Results(Iterator[Record]):
         )
 
 
-def _records(columns: dict[str, list[Any]]) -> Iterator[Record]:
-    rows = zip(*columns.values(), strict=True)
-    return map(dict, map(zip, itertools.repeat(list(columns)), rows))
+def _records(columns: dict[str, list[Any]]) -> list[Record]:
+    """Filling copies of one dict, column by column, spares each its growing."""
+    size, blank = len(next(iter(columns.values()))), dict.fromkeys(columns)
+    records = list(map(dict.copy, itertools.repeat(blank, size)))
+    for name, cells in columns.items():
+        for record, cell in zip(records, cells, strict=True):
+            record[name] = cell
+    return records
 
 
 def _lists(table: Table) -> dict[str, list[Any]]:
@@ -117,6 +124,11 @@ def _arrays(table: Table) -> dict[str, NDArray[Any]]:
 
 
 def _strings(texts: Texts) -> NDArray[np.object_]:
+    if len(texts.data) < min(texts.size, _BYTES_OF_FEW_WORDS):
+        # A column of a few words, such as yes and no, shares their strings.
+        spans = texts.starts * _BYTES_OF_FEW_WORDS + texts.ends
+        _, first, places = np.unique(spans, return_index=True, return_inverse=True)
+        return np.array(texts.take(first).tolist(), object)[places]
     present = np.flatnonzero(texts.starts != MISSING)
     some = texts.take(present)
     lines = np.empty(some.lengths.sum() + some.size, np.uint8)

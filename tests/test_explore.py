@@ -113,6 +113,7 @@ def test_a_mistyped_id_gets_suggestions(example_db, typed):
         (["gene", "alpha_001"], "cluster, hog, protein, kmer"),
         (["alpha_001", "--newick"], "without HOGs"),
         (["alpha_001", "--section", "x"], "members"),
+        (["\udcff"], "UTF-8"),
     ],
 )
 def test_show_names_what_is_wrong(example_db, words, cause):

@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 # The paper's tier, and its cut for a call.
 SURE_PROBABILITY, CALL_PROBABILITY = 0.95, 0.5
 # A probability knows nothing of the library's size, so an E-value must agree with it.
-SURE_EVALUE, CALL_EVALUE = 1e-3, 0.1
+SURE_EVALUE, CALL_EVALUE = 1e-3, 0.01
 # Where no model judges, the E-value alone must be lower.
 SURE_EVALUE_ALONE, CALL_EVALUE_ALONE = 1e-5, 1e-3
 BY_EVALUE = "E-value"

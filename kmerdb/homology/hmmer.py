@@ -1,6 +1,7 @@
 """Profile searches with pyhmmer, whose hits are judged by their E-values."""
 
 import io
+import threading
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -13,6 +14,7 @@ from kmerdb.homology.hits import BY_EVALUE, MOST_HITS, Hit, Library, tier_of
 
 AMINO = easel.Alphabet.amino()
 HIGHEST_EVALUE = 10
+_PIPELINES = threading.local()
 # A quarter of HMMER's random sequences calibrate a profile to a fraction of a bit.
 _CALIBRATION: dict[str, Any] = {"EmN": 50, "EvN": 50, "EfN": 100}
 
@@ -91,14 +93,26 @@ def best_hits(hits: Iterable[Hit]) -> list[Hit]:
     return list(best.values())[:MOST_HITS]
 
 
+def matches(profile: Any, block: Any, **settings: Any) -> list[Any]:
+    """HMMER's hits, best first.
+
+    A pipeline's large matrices are freed only by the cycle collector, so each thread keeps its own.
+    """
+    key = repr(settings)
+    if key not in vars(_PIPELINES):
+        setattr(_PIPELINES, key, plan7.Pipeline(AMINO, Z=1, **settings))
+    pipeline = getattr(_PIPELINES, key)
+    pipeline.clear()
+    return list(pipeline.search_hmm(profile, block))
+
+
 def search_library(
     sequences: Sequence[str], entries: Sequence[tuple[str, str, Any]], library: Library
 ) -> list[list[Hit]]:
-    block, pipeline = sequence_block(sequences), plan7.Pipeline(AMINO, Z=1)
+    block = sequence_block(sequences)
     hits: list[list[Hit]] = [[] for _ in sequences]
     for template, description, profile in entries:
-        for found in pipeline.search_hmm(profile, block):
+        for found in matches(profile, block):
             hit = hit_of(found, template, description, library.entries, profile_is_query=False)
             hits[int(found.name)].append(hit)
-        pipeline.clear()
     return list(map(best_hits, hits))

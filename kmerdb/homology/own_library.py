@@ -74,9 +74,9 @@ class OwnLibrary:
         scanned = [] if is_settled else self._best_ungapped(profile)
         others = [other for other in dict.fromkeys(candidates + scanned) if other != cluster]
         pvalue = min(_CANDIDATE_EVALUE / entries, 1e-3)
-        pipeline = plan7.Pipeline(hmmer.AMINO, Z=1, F1=0.05, F2=10 * pvalue, F3=pvalue, E=pvalue)
         block = hmmer.sequence_block(map(self.families.master, others))
-        return [(others[int(match.name)], match) for match in pipeline.search_hmm(profile, block)]
+        found = hmmer.matches(profile, block, F1=0.05, F2=10 * pvalue, F3=pvalue, E=pvalue)
+        return [(others[int(match.name)], match) for match in found]
 
     def _best_ungapped(self, profile: Any) -> list[int]:
         emissions = np.array(profile.match_emissions)[1:]

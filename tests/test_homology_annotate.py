@@ -1,5 +1,6 @@
 """`kmerdb homology annotate`, `import` and `undo`, on families whose true names are known."""
 
+import gc
 import gzip
 import json
 import shutil
@@ -9,6 +10,7 @@ import numpy as np
 import pytest
 from conftest import run
 from homology_cases import World, hit, names_in, needs_hhsuite, report, rows_of
+from pyhmmer import plan7
 
 from kmerdb.alphabet import CODES, decode
 from kmerdb.building.build import build
@@ -156,6 +158,19 @@ def test_odd_proteins_get_no_name_and_stop_nothing(world, tmp_path, engine):
     build(db := tmp_path / "odd.db", [fasta], table)
     homology("annotate", db, "--engine", engine)
     assert names_in(db) == {"rare": "urease"}
+
+
+def test_searches_do_not_pile_up_pipelines(db):
+    def pipelines():
+        return sum(type(each) is plan7.Pipeline for each in gc.get_objects())
+
+    gc.disable()
+    try:
+        before = pipelines()
+        annotate(db, engine=Engine.HMMER, threads=1)
+        assert pipelines() - before <= 1
+    finally:
+        gc.enable()
 
 
 def test_bad_libraries_change_nothing(db, tmp_path):

@@ -47,7 +47,7 @@ def write_kmer_rows(database: Database, pattern: Pattern, rows: KmerRows, width:
 def frequency_entry(database: Database) -> KmerTable:
     entry = read_entry(database, TABLE)
     if entry is None:
-        raise DatabaseError(f"{database.name} has no frequency table, which this method needs")
+        raise DatabaseError(f"{database.name} was imported without sequences or k-mer frequencies")
     return entry
 
 

@@ -72,7 +72,9 @@ class StoredSeedRows(SeedRows):
     def __init__(self, database: Database) -> None:
         entry = read_entry(database, TABLE)
         if entry is None:
-            raise DatabaseError(f"{database.name} has no seed table, which this method needs")
+            raise DatabaseError(
+                f"{database.name} was imported without sequences, so there is nothing to align to"
+            )
         if entry.pattern.classes != SEED_CLASSES or not 4 <= entry.pattern.k <= 8:
             raise database.damage("the seed table has an unknown pattern")
         super().__init__(entry.pattern, entry.postings)

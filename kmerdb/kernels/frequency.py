@@ -192,7 +192,8 @@ def _add_up(index: KmerIndex, clusters: Clusters, entries: Keys, level: int, tal
                 raise DamageError("a k-mer's posting has no cluster or no value")
             tally.summed[count] = cluster
             count += tally.sums[cluster, 0] == 0
-            tally.sums[cluster, 0] += value
+            # A hostile file must not wrap the sum to 0: `summed` has one place for each cluster.
+            tally.sums[cluster, 0] = min(tally.sums[cluster, 0] + value, 1 << 62)
             tally.sums[cluster, 1] += min(value, clusters.divisors[cluster])
             at = _next_sifted(postings, at + width, width, mask, tally.sieve, level)
     return count

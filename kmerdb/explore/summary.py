@@ -12,7 +12,7 @@ from kmerdb.storage.statistics import clusters_per_kmer, table_sizes
 # Each step jumps to the next taxon in the index, so the rows between are never read.
 _COUNT_TAXA = """
 WITH RECURSIVE met (taxon) AS (
-    SELECT '' UNION ALL
+    SELECT '' UNION
     SELECT (SELECT min(taxon) FROM protein_origin WHERE taxon > met.taxon) FROM met
     WHERE taxon IS NOT NULL)
 SELECT count(taxon) - 1 FROM met

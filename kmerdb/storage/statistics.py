@@ -42,8 +42,10 @@ def clusters_per_kmer(database: Database) -> dict[int, int]:
 def _count_lists(database: Database, width: int) -> dict[int, int]:
     # GROUP BY would sort every row, which takes three times as long.
     sizes: Counter[str] = Counter()
-    last = ""
-    while last is not None:
+    before, last = None, ""
+    # In a damaged file the keys may not grow.
+    while isinstance(last, str) and (before is None or last > before):
+        before = last
         last, listed = database.rows(
             """SELECT max(kmer), group_concat(size, ' ') FROM (
                    SELECT kmer, length(postings) / ? AS size FROM kmer WHERE kmer > ?

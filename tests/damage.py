@@ -5,10 +5,12 @@ import faulthandler
 
 import apsw
 import numpy as np
+import pytest
 from conftest import run
 
 from kmerdb.storage.publish import small_edit
 from kmerdb.storage.schema import PAGE_SIZE, own_tables
+from kmerdb.vocabulary import Molecule
 
 _HANG_SECONDS = 120
 # SQL for a cell's new value; {} is its old one.
@@ -20,6 +22,14 @@ WRONG_VALUES = (
     "CAST(substr({0}, 1, length({0}) - 4) || x'ffffffff' AS BLOB)",
     "CAST(x'ffffffff' || substr({}, 5) AS BLOB)", "(SELECT max({0}) FROM {1})",
 )  # fmt: skip
+
+
+@contextlib.contextmanager
+def few_decoys():
+    """Scoring decoys is most of a tiny write's time."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("kmerdb.building.cuts.LENGTHS", dict.fromkeys(Molecule, (30,)))
+        yield
 
 
 def commands(inputs):

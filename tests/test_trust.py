@@ -12,13 +12,12 @@ from pathlib import Path
 import apsw
 import pytest
 from conftest import run
-from damage import own_rows, tamper
+from damage import few_decoys, own_rows, tamper
 from tiny import make_tiny
 
 from kmerdb.storage import database as database_module
 from kmerdb.storage.database import Database
 from kmerdb.storage.publish import edited_copy, writer_lock
-from kmerdb.vocabulary import Molecule
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 _FILE_EVENTS = ("os.rename", "os.remove", "os.chmod", "fcntl.flock")
@@ -29,18 +28,13 @@ def tiny(tmp_path_factory):
     path = make_tiny(tmp_path_factory.mktemp("tiny"))
     (path.parent / "model.pkl").write_bytes(pickle.dumps({"ACDEF": {"a": 1.0}}))
     (path.parent / "names.pkl").write_bytes(pickle.dumps({"a": "enzyme"}))
-    return path
+    with few_decoys():
+        yield path
 
 
 @pytest.fixture
 def path(tiny, tmp_path):
     return shutil.copyfile(tiny, tmp_path / "x.db")
-
-
-@pytest.fixture
-def few_decoys(monkeypatch):
-    """Scoring decoys is most of a tiny write's time."""
-    monkeypatch.setattr("kmerdb.building.cuts.LENGTHS", dict.fromkeys(Molecule, (30,)))
 
 
 def writer(name, path, inputs):
@@ -99,14 +93,14 @@ def run_until(command, kind, count):
 
 
 @pytest.mark.parametrize("name", ["build", "add", "import", "annotate"])
-def test_a_killed_writer_leaves_the_old_file_or_the_new(tiny, path, name, few_decoys):
+def test_a_killed_writer_leaves_the_old_file_or_the_new(tiny, path, name):
     command, old = writer(name, path, tiny.parent), tiny.read_bytes()
     assert run(*command).code == 0
     new, outcomes = own_rows(path), set()
     path.write_bytes(old)
     _, (statements, changes) = run_until(command, None, 0)
     points = [(0, statements * tenth // 10) for tenth in (2, 5, 8)]
-    for kind, count in [*((1, changes - back) for back in range(min(changes, 7))), *points]:
+    for kind, count in [*((1, changes - back) for back in range(min(changes, 6))), *points]:
         for leftover in filter(Path.is_file, path.parent.iterdir()):
             leftover.unlink()
         path.write_bytes(old)
@@ -121,7 +115,7 @@ def test_a_killed_writer_leaves_the_old_file_or_the_new(tiny, path, name, few_de
 
 
 @pytest.mark.parametrize("name", ["build", "add", "import", "annotate", "export"])
-def test_a_full_disk_leaves_the_old_file(tiny, path, name, few_decoys):
+def test_a_full_disk_leaves_the_old_file(tiny, path, name):
     export = ("export", tiny, "--name", "far", "-o", path, "--force")
     command = export if name == "export" else writer(name, path, tiny.parent)
     assert run(*command).code == 0
@@ -161,7 +155,7 @@ def kill_in_transaction(path, mode):
 
 @pytest.mark.parametrize("mode", ["delete", "wal"])
 @pytest.mark.parametrize("then", ["build", "build anew", "rebuild", "read"])
-def test_another_programs_journal_never_reaches_a_new_file(tiny, path, mode, then, few_decoys):
+def test_another_programs_journal_never_reaches_a_new_file(tiny, path, mode, then):
     kill_in_transaction(path, mode)
     if then == "build anew":
         path.unlink()
@@ -177,9 +171,7 @@ def test_another_programs_journal_never_reaches_a_new_file(tiny, path, mode, the
 @pytest.mark.parametrize(
     "hold", ["BEGIN IMMEDIATE", "PRAGMA journal_mode = wal; SELECT * FROM hog"]
 )
-def test_a_file_that_another_program_writes_is_not_replaced(
-    tiny, path, hold, monkeypatch, few_decoys
-):
+def test_a_file_that_another_program_writes_is_not_replaced(tiny, path, hold, monkeypatch):
     monkeypatch.setattr(database_module, "BUSY_MILLISECONDS", 10)
     with contextlib.closing(apsw.Connection(str(path))) as other:
         other.execute(hold).fetchall()

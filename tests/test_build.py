@@ -191,3 +191,11 @@ def test_the_model_is_the_same_for_any_input_order_and_threads(tmp_path, example
 def test_names_are_clean(description, name, taxa):
     assert protein_name(description) == name
     assert organisms(description) == set(taxa)
+
+
+def test_ids_that_look_like_formulas_survive_a_cluster_table(tmp_path):
+    (tmp_path / "odd.faa").write_text(f">=a\n{A}\n>@c\n{C}\n")
+    table = run("cluster", tmp_path / "odd.faa").out
+    assert table.startswith("'")
+    assert build(tmp_path, (tmp_path / "odd.faa").read_text(), table).code == 0
+    assert rows(tmp_path / "x.db", "SELECT id FROM cluster") == [("=a",), ("@c",)]

@@ -33,6 +33,11 @@ def read_rows(path: PathLike, delimiters: str = "\t;,") -> Rows:
     return split_rows(label(path), content_lines(path), delimiters)
 
 
+def _unguarded(cell: str) -> str:
+    """Without the apostrophe that kmerdb's own tables put before what looks like a formula."""
+    return cell[1:] if cell.startswith(("'=", "'+", "'-", "'@", "'\"")) else cell
+
+
 def split_rows(source: str, lines: Lines, delimiters: str) -> Rows:
     """The delimiter is the one that most of the first lines have; of equals, the first."""
     rest = iter(lines)
@@ -52,7 +57,7 @@ def split_rows(source: str, lines: Lines, delimiters: str) -> Rows:
 
     try:
         for row in csv.reader(texts(), delimiter=delimiter, skipinitialspace=True, strict=True):
-            cells = [cell.strip() for cell in row]
+            cells = [_unguarded(cell.strip()) for cell in row]
             while cells and not cells[-1]:
                 cells.pop()
             yield numbers[0], cells

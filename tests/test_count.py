@@ -317,3 +317,12 @@ def test_krona_reads_all_fragments(count, tmp_path):
     chart = tmp_path / "krona.html"
     subprocess.run(["ktImportText", tmp_path / "out/krona/gut.txt", "-o", chart], check=True)
     assert "<val>6</val>" in chart.read_text()
+
+
+def test_naming_clusters_does_not_part_a_study_from_its_model(sheet, own_db, tmp_path):
+    counting = "count", own_db, "--samples", sheet, "-o", tmp_path / "named"
+    assert run(*counting).code == 0
+    cluster = read_study(tmp_path / "named").clusters[0]
+    assert run("rename", own_db, cluster, "my enzyme").code == 0
+    assert "my enzyme" in run("table", tmp_path / "named", "--by", "name", "--db", own_db).out
+    assert run(*counting).code == 0

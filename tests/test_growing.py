@@ -271,3 +271,16 @@ def test_a_header_finds_the_columns(tmp_path):
         read_names(table)
     with pytest.raises(InputError, match="line 1: expected protein, but found 2"):
         read_ids(table)
+
+
+def test_a_members_own_name_ends_a_transferred_one(own_db, tmp_path):
+    [(cluster, sequence)] = rows(own_db, "SELECT id, sequence FROM protein WHERE id = 'alpha_004'")
+    with small_edit(own_db) as database:
+        database.rows(
+            "INSERT INTO annotation (cluster, origin, name) VALUES (?, 'homology', 'guess')",
+            cluster,
+        )
+    (tmp_path / "new.faa").write_text(f">new enolase\n{sequence}\n")
+    succeed("add", own_db, tmp_path / "new.faa")
+    named = rows(own_db, "SELECT name, origin FROM cluster_name WHERE cluster = ?", cluster)
+    assert named == [("enolase", "original")]

@@ -228,3 +228,9 @@ def test_the_output_of_classify_comes_back_as_it_was(example_db, tmp_path):
                 name: pytest.approx(value, rel=0.06) if isinstance(value, float) else value
                 for name, value in exact.items()
             }
+
+
+def test_a_query_with_a_stored_id_gets_no_cluster_by_that(own_db, tmp_path):
+    (tmp_path / "placed.tsv").write_text("qseqid\thogid\nalpha_001\tN/A\n")
+    assert run("load", own_db, tmp_path / "placed.tsv").code == 0
+    assert run("sql", own_db, "SELECT * FROM placed").out.startswith("qseqid\thogid\n")

@@ -66,7 +66,7 @@ def evaluate(
         if species:
             steps["species"] = partial(_left_out, database, species, threads)
         for check in checks:
-            subject.require_sequences()
+            database.require_sequences("simulating reads")
             steps[check] = partial(_CHECKS[check], subject)
         sections: list[Section] = []
         for done, (name, step) in enumerate(steps.items()):

@@ -16,7 +16,6 @@ from kmerdb.building.build import build
 from kmerdb.classify.classifier import Classifier
 from kmerdb.classify.model import Model
 from kmerdb.classify.settings import Settings
-from kmerdb.errors import DatabaseError
 from kmerdb.formats.sequences import Sequences
 from kmerdb.parallel import ordered_map
 from kmerdb.storage.catalog import read_entry
@@ -55,10 +54,6 @@ class Subject:
 
     def random(self, *condition: int) -> np.random.Generator:
         return np.random.default_rng([self.seed, *condition])
-
-    def require_sequences(self) -> None:
-        if not self.lengths.any():
-            raise DatabaseError(f"{self.model.database.name} has no sequences to simulate from")
 
     def reads(
         self, length: int, error_rate: float = 0, proteins: Integers | None = None,

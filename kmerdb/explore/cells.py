@@ -14,7 +14,6 @@ _ALL_INTEGERS, _ALL_REALS, _ALL_NUMERIC = (
     re.compile(f"(?:(?:{pattern})\n)*+") for pattern in (_INTEGER, _REAL, f"{_REAL}|{_LOCAL}")
 )
 _LOCAL_MARK = re.compile(r"[, \xa0\u202f']")
-_GUARDED = re.compile(r"""'[=+\-@"]""")
 # The rest of NO_VALUE, such as - and none, is missing only among numbers.
 _NEVER_A_VALUE = frozenset(("", "NA", "N/A", "#N/A", "NaN", "NULL"))
 _NO_NUMBER = {spell(text) for text in NO_VALUE for spell in (str.lower, str.upper, str.title)}
@@ -51,8 +50,6 @@ class Column:
         distinct -= _NEVER_A_VALUE | _NO_NUMBER
         self._has_values |= bool(distinct)
         listed = "\n".join([*distinct, ""])
-        if "'" in listed:
-            changes |= {cell: cell[1:] for cell in distinct if _GUARDED.match(cell)}
         if self._kind is int and not _ALL_INTEGERS.fullmatch(listed):
             self._kind = float
         if self._kind is float and not _ALL_REALS.fullmatch(listed):

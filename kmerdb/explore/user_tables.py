@@ -166,6 +166,8 @@ def _write(
     """Rows wait as text until all were seen, because the last may decide a column's type."""
     columns = _columns_of(upload, header)
     has_cluster = any(column.name.lower() == "cluster" for column in columns)
+    # A query that has a stored protein's id is not thereby in that protein's cluster.
+    is_linked = not has_cluster and columns[0].name.lower() not in ("query", "qseqid", "sample")
     raw = [f"c{at}" for at in range(len(columns) + 1)]
     scratch.execute(f"CREATE TEMP TABLE _sqlite_raw ({', '.join(raw)})")
     count = linked = 0
@@ -174,7 +176,7 @@ def _write(
             numbers = [number for number, _ in some]
             cells = _cells_by_column(label(upload.path), some, len(columns))
             values = [column.read(c, numbers) for column, c in zip(columns, cells, strict=True)]
-            found = {} if has_cluster else _clusters_of(database, cells[0])
+            found = _clusters_of(database, cells[0]) if is_linked else {}
             clusters = list(map(found.get, cells[0]))
             count, linked = count + len(some), linked + len(some) - clusters.count(None)
             scratch.conn.executemany(

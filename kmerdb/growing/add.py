@@ -10,7 +10,7 @@ from kmerdb.building.staging import Stage
 from kmerdb.clustering.outputs import check_paths, listing
 from kmerdb.clustering.settings import DEFAULT, Clustering
 from kmerdb.clustering.steps import Proteins, cluster_greedily, recruit, without
-from kmerdb.errors import DatabaseError, InputError
+from kmerdb.errors import InputError
 from kmerdb.formats.files import PathLike
 from kmerdb.growing import hogs
 from kmerdb.growing.revise import Editor, editing
@@ -43,7 +43,8 @@ def add(
     """
     check_paths(proteins, path, leave_out)
     with Database.open(path) as database:
-        _require_sequences(database)
+        database.require_whole()
+        database.require_sequences("comparing new proteins")
         if taxon is not None and not has_hogs(database):
             raise InputError(f"{path} has no HOGs, so --taxon does not apply")
         recorded = _recorded_settings(database)
@@ -58,15 +59,6 @@ def add(
     )
     with listing(leave_out) as left_out, editing(path, threads, progress) as editor:
         return _add_to(editor, clustering, taxon, left_out)
-
-
-def _require_sequences(database: Database) -> None:
-    database.require_whole()
-    if not database.value("SELECT EXISTS (SELECT 1 FROM protein WHERE sequence IS NOT NULL)"):
-        raise DatabaseError(
-            f"{database.name} was imported without sequences, so new proteins have nothing to be "
-            "compared with. Import it with its sequences, or build a database from FASTA files"
-        )
 
 
 def _recorded_settings(database: Database) -> dict[str, float]:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from kmerdb.alphabet import Integers
 from kmerdb.building.naming import cluster_name
 from kmerdb.errors import DatabaseError, InputError
+from kmerdb.formats.headers import is_informative
 from kmerdb.growing.references import delete_orphans
 from kmerdb.storage.database import Database
 from kmerdb.storage.proteins import load_sizes
@@ -191,6 +192,12 @@ class Revision:
                 """UPDATE cluster SET representative = ?, name = ?, size = ?, length = ?
                    WHERE number = ?""",
                 updates,
+            )
+            # A transferred name stood in for a missing one, and must not hide a member's own.
+            connection.executemany(
+                """DELETE FROM annotation WHERE origin = 'homology'
+                   AND cluster = (SELECT id FROM cluster WHERE number = ?)""",
+                [(number,) for _, name, _, _, number in updates if is_informative(name)],
             )
         return numbers
 

@@ -40,6 +40,7 @@ def annotate(
     with Database.open(path) as database, work_folder(Path(path)) as (folder, scratch):
         if not os.access(path, os.W_OK):
             raise DatabaseError(f"{path}: the file is read-only")
+        database.require_sequences("a homology search")
         database.threads = threads
         digest, clusters = store.protein_digests(database), store.read_clusters(database)
         families = Families(Model(database))

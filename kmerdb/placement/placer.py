@@ -193,8 +193,8 @@ class Placer:
             "hoglevel": self._levels(hogs),
             "family_p": numbers(found.candidates.significances, 3),
             "family_count": numbers(matches["count"]),
-            "family_normcount": numbers(matches["normcount"], 6),
-            "subfamily_score": numbers(np.where(is_scored, steps["score"], np.nan), 6),
+            "family_normcount": numbers(matches["normcount"].clip(0), 6),
+            "subfamily_score": numbers(np.where(is_scored, steps["score"].clip(0), np.nan), 6),
             "subfamily_count": numbers(np.where(is_scored, steps["support"], np.nan)),
             # OMAmer counts the separator that follows each sequence.
             "qseqlen": Numbers(lengths + 1),

@@ -120,6 +120,12 @@ class Database:
                 f"{self.name} is a slim copy; make it whole with: kmerdb rebuild {self.name}"
             )
 
+    def require_sequences(self, purpose: str) -> None:
+        if not self.value("SELECT EXISTS (SELECT 1 FROM protein WHERE sequence IS NOT NULL)"):
+            raise DatabaseError(
+                f"{self.name} was imported without sequences, which {purpose} needs"
+            )
+
     def take_written(self) -> set[str]:
         """The tables that may have changed since the last call; at the first, all."""
         is_watched = self.connection.authorizer == self._note_writes

@@ -54,7 +54,7 @@ def recorded_digests(database: Database) -> dict[str, str]:
     return dict(database.rows("SELECT name, sha256 FROM table_digest"))
 
 
-def content_digest(database: Database) -> str:
+def content_digest(database: Database, without: Collection[str] = ()) -> str:
     """From the recorded digests, so a slim copy has the original's.
 
     Left out are the provenance, statistics and full-text indexes, which depend on the file's past.
@@ -63,9 +63,16 @@ def content_digest(database: Database) -> str:
     lines = (
         f"{name} {known[name]}\n"
         for name, table in own_tables(database.version).items()
-        if known.get(name) and name not in (_PROVENANCE, _STATISTICS) and not table.is_shadow
+        if known.get(name)
+        and name not in (_PROVENANCE, _STATISTICS, *without)
+        and not table.is_shadow
     )
     return hashlib.sha256("".join(lines).encode()).hexdigest()
+
+
+def calling_digest(database: Database) -> str:
+    """Of what decides calls. Naming clusters leaves it as it is."""
+    return content_digest(database, without=("annotation", "homology_hit", "homology_library"))
 
 
 def altered_tables(database: Database, names: Collection[str] | None = None) -> list[str]:

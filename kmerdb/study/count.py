@@ -19,6 +19,7 @@ from kmerdb.formats.files import PathLike, refuse_to_overwrite
 from kmerdb.formats.pairing import Pairing
 from kmerdb.progress import Progress, silent
 from kmerdb.storage.database import Database
+from kmerdb.storage.digest import calling_digest
 from kmerdb.storage.proteins import load_integers
 from kmerdb.study import folder as stored
 from kmerdb.study.choices import Extras
@@ -114,7 +115,11 @@ def _description(database: Database, counter: "Counter") -> dict[str, Any]:
     return {
         "format": stored.FORMAT,
         "kmerdb_version": __version__,
-        "model": {"digest": digest, "database": os.path.abspath(database.name)},
+        "model": {
+            "digest": digest,
+            "calling_digest": calling_digest(database),
+            "database": os.path.abspath(database.name),
+        },
         "settings": settings,
     }
 

@@ -190,7 +190,7 @@ def refuse_other_origin(
 ) -> None:
     """Counts belong in one table only if the model and the settings are the same."""
     with _trusting(Path(str(names[0]))):
-        digests = [str(run["model"]["digest"]) for run in (one, other)]
+        digests = [str(run["model"]["calling_digest"]) for run in (one, other)]
         settings = [dict(run["settings"]) for run in (one, other)]
     if digests[0] != digests[1]:
         raise InputError(

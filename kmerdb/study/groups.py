@@ -13,6 +13,7 @@ from kmerdb.formats.files import PathLike, label
 from kmerdb.formats.sheets import NO_VALUE, column_key, plain, read_rows
 from kmerdb.storage import schema
 from kmerdb.storage.database import Database
+from kmerdb.storage.digest import calling_digest
 from kmerdb.study.abundance import Grouping, by_cluster, by_name, by_terms
 from kmerdb.study.folder import Study
 
@@ -44,7 +45,7 @@ def grouping_for(
     if by == "name" and path is None:
         return by_name(study)
     with Database.open(path or str(study.summary["model"].get("database"))) as database:
-        if database.provenance().get("digest", "") != study.digest:
+        if calling_digest(database) != study.summary["model"].get("calling_digest"):
             raise InputError(
                 f"{database.name} is not the model that {study.folder} was counted with"
             )

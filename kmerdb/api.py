@@ -98,10 +98,8 @@ class Kmerdb:
         """
         settings = Settings(_choice(Method, method), min_score, evalue, sensitive, genetic_code)
         classifier = self._classifier(settings)
-        if self._preload and classifier.method is Method.VERIFIED:
-            self._load_all_seeds()
-        elif self._preload:
-            self.model.frequencies.load_whole()
+        if self._preload:
+            self.model.load_index(classifier.method)
         from kmerdb.explore.inputs import fragments_from
         from kmerdb.explore.results import Results
 
@@ -136,14 +134,11 @@ class Kmerdb:
         if self._preload:
             self.model.part("all HOG k-mers", lambda _: placer.forest.rows.fetch())
         if self._preload and placer.can_align:
-            self._load_all_seeds()
+            self.model.load_index(Method.VERIFIED)
         batches = map(Fragments, batches_of(proteins, None))
         return Results(
             lambda batch: placer.place(batch.reads).table, batches, self.database.threads, "N/A"
         )
-
-    def _load_all_seeds(self) -> None:
-        self.model.part("all seeds", lambda _: self.model.searcher.seeds.fetch())
 
     def _placer(self, settings: PlaceSettings) -> "Placer":
         from kmerdb.placement.placer import Placer

@@ -16,6 +16,7 @@ from kmerdb.vocabulary import Method
 if TYPE_CHECKING:
     from kmerdb.classify.frequency import FrequencyScorer
     from kmerdb.classify.search import Searcher
+    from kmerdb.storage.seed_rows import StoredSeedRows
 
 Part = TypeVar("Part")
 
@@ -66,11 +67,21 @@ class Model:
     @property
     def searcher(self) -> "Searcher":
         from kmerdb.classify.search import Searcher
+
+        return self.part("searcher", lambda _: Searcher(self.targets, self.seeds))
+
+    @property
+    def seeds(self) -> "StoredSeedRows":
         from kmerdb.storage.seed_rows import StoredSeedRows
 
-        return self.part(
-            "searcher", lambda database: Searcher(self.targets, StoredSeedRows(database))
-        )
+        return self.part("seeds", StoredSeedRows)
+
+    def load_index(self, method: Method) -> None:
+        """Read all of a method's k-mer table, for an input that will need most of it."""
+        if method is Method.FREQUENCY:
+            self.frequencies.load_whole()
+        elif not self.seeds.is_complete:
+            self.seeds.fetch()
 
     @property
     def frequencies(self) -> "FrequencyScorer":

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from kmerdb.formats.fragments import Fragments
 
 BATCH_SIZE = 8192
+_LARGE_FILE_BYTES = 1 << 20
 
 
 @dataclass
@@ -36,13 +37,18 @@ class Summary:
     calls: int = 0
 
 
-def start_classifier(database: Database, settings: Settings, threads: int | None) -> "Classifier":
+def start_classifier(
+    database: Database, settings: Settings, threads: int | None, is_large: bool = False
+) -> "Classifier":
     database.threads = threads
     model = Model(database)
     with model.warming_up(settings.method):
         from kmerdb.classify.classifier import Classifier
 
-        return Classifier(model, settings)
+        classifier = Classifier(model, settings)
+        if is_large:
+            model.load_index(classifier.method)
+        return classifier
 
 
 def classify_files(
@@ -73,7 +79,8 @@ def classify_files(
         open_output(output) as out,
         contextlib.nullcontext() if gff is None else open_output(gff) as gff_out,
     ):
-        classifier = start_classifier(database, settings, threads)
+        size = sum(os.path.getsize(file) for file in files if os.path.isfile(file))
+        classifier = start_classifier(database, settings, threads, size >= _LARGE_FILE_BYTES)
         from kmerdb.formats.gff import GFF_HEADER, gff_lines
         from kmerdb.formats.tables import header_line
 

@@ -56,7 +56,7 @@ class Effort:
         search_margin=30,
         promising_score=65,
         convincing_score=120,
-        settled_share=85,
+        settled_share=80,
     )
     shortlist: Shortlist = Shortlist(most=4, one_per_cluster=True)
 
@@ -71,11 +71,11 @@ SENSITIVE = Effort(
     rival_share=55,
     finalists=32,
     plan=Plan(
-        sample_margin=130,
-        search_margin=45,
+        sample_margin=120,
+        search_margin=40,
         promising_score=55,
-        convincing_score=150,
-        settled_share=95,
+        convincing_score=140,
+        settled_share=85,
     ),
     shortlist=Shortlist(most=12, one_per_cluster=True),
 )

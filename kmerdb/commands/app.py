@@ -32,18 +32,28 @@ def _root(
     """Tell what your sequences are, from one SQLite file of protein clusters."""
 
 
-def make_app() -> typer.Typer:
-    """Every module of this package that has an `app` adds its commands."""
+def _apps(first_word: str) -> list[typer.Typer]:
+    """The `app` of every module here, or only that of a command with a module of its name."""
+
+    def app_of(name: str) -> Any:
+        return getattr(importlib.import_module(f"{commands.__name__}.{name}"), "app", None)
+
+    names = [found.name for found in pkgutil.iter_modules(commands.__path__)]
+    own = app_of(first_word) if first_word in names else None
+    if own and any(known.callback.__name__ == first_word for known in own.registered_commands):
+        return [own]
+    return list(filter(None, map(app_of, names)))
+
+
+def make_app(first_word: str = "") -> typer.Typer:
     app = typer.Typer(
         callback=_root,
         no_args_is_help=True,
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
-    for found in pkgutil.iter_modules(commands.__path__):
-        module = importlib.import_module(f"{commands.__name__}.{found.name}")
-        if hasattr(module, "app"):
-            app.add_typer(module.app)
+    for part in _apps(first_word):
+        app.add_typer(part)
     app.add_typer(importers, name="import", rich_help_panel="Make a database")
     return app
 
@@ -54,7 +64,7 @@ def _stop(number: int, _: Any) -> NoReturn:
 
 def _run(arguments: list[str]) -> None:
     try:
-        make_app()(arguments, prog_name="kmerdb")
+        make_app("".join(arguments[:1]))(arguments, prog_name="kmerdb")
     except (KmerdbError, OSError, UnicodeEncodeError, MemoryError):
         raise
     except Exception:

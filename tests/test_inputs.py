@@ -1,5 +1,6 @@
 """Sheets and sequence files as people save them, their limits, and ends that come early."""
 
+import functools
 import os
 import signal
 import subprocess
@@ -142,7 +143,9 @@ def test_the_molecule_is_judged_by_many_records_or_stated(example_db, tmp_path):
 def classifying(*arguments):
     command = [sys.executable, ROOT / "cli.py", "classify", *arguments, "-t", "2"]
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    return subprocess.Popen(command, **pipes)
+    # A job started in the background inherits an order to ignore Ctrl-C.
+    heed = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    return subprocess.Popen(command, preexec_fn=heed, **pipes)
 
 
 def test_ctrl_c_ends_quietly_and_leaves_no_file(example_db, tmp_path):

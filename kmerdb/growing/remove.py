@@ -43,7 +43,8 @@ def remove(
 
 def require_known(database: Database, kind: str, names: Collection[str], known: str) -> None:
     unknown = database.rows(
-        f"SELECT DISTINCT value FROM json_each(?) WHERE value NOT IN ({known})", listed(names)
+        f"SELECT DISTINCT value FROM json_each(?) WHERE value NOT IN ({known}) ORDER BY 1",
+        listed(names),
     )
     if unknown:
         others = f" (and {len(unknown) - 1:,} more)" if len(unknown) > 1 else ""

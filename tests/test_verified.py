@@ -125,6 +125,7 @@ def test_genetic_code_4_reads_tga_as_tryptophan(tmp_path):
 def test_low_complexity_is_not_called_even_when_it_matches(tmp_path):
     rng = np.random.default_rng(4)
     repeats = {"q": "Q" * 60, "th": "TH" * 30, "collagen": "GPP" * 20, "ek": "EEKKEKEKKE" * 6}
+    repeats |= {"five": "LTWHD" * 12, "seven": "YSPTWKN" * 9}
     clusters = {name: [protein(rng, 60) + repeat] for name, repeat in repeats.items()}
     reads = {name: gene(rng, repeat[:50]) for name, repeat in repeats.items()}
     reads["plain"] = gene(rng, clusters["q"][0][:50])

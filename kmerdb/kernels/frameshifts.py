@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kmerdb.alphabet import UNKNOWN, Bytes
+from kmerdb.alphabet import PADDING, UNKNOWN, Bytes
 from kmerdb.genetic_code import BASE_OF_BYTE, CODONS
 from kmerdb.kernels.align import (
     GAP_EXTEND,
@@ -58,7 +58,7 @@ class Room(NamedTuple):
 def room_for(genes: NDArray[np.void]) -> Room:
     bases = (genes["end"] - genes["start"]).astype(np.int64)
     cells = ((bases + _FIRST_ROW) * (genes["width"] + LANES)).max(initial=0)
-    residues, aligned = np.empty((2, bases.max(initial=0) + 1), np.uint8)
+    residues, aligned = np.empty((2, bases.max(initial=0) + PADDING), np.uint8)
     return Room(np.empty(cells, np.int32), residues, aligned, np.empty(2 * LANES, np.int32))
 
 

@@ -10,7 +10,7 @@ from kmerdb.kernels.align import Alignment, Band, Cells, Matrix, align_in_band, 
 from kmerdb.kernels.candidates import Filters, protein_at
 from kmerdb.kernels.frames import FRAMES, Frames
 from kmerdb.kernels.jit import kernel, step
-from kmerdb.kernels.simd import LANES, WINDOW, load_bytes, spread, store
+from kmerdb.kernels.simd import LANES, WINDOW, count_bits, equal_bytes, load_bytes, spread, store
 from kmerdb.targets import Targets
 
 # Query positions count residues from the frame's start, target positions from the protein's.
@@ -23,6 +23,7 @@ HIT = np.dtype([
     )
 ])  # fmt: skip
 WIDEST_BAND = 256
+_LONGEST_PERIOD = 10
 # Fewer residues than this seldom repay the cost of a gap.
 _LEAST_TO_BRIDGE = 6
 # What a pair of unrelated residues may score on average, in tenths, before it counts as bias.
@@ -82,15 +83,32 @@ def _align(
 
 
 @step
+def _is_tandem_repeat(query: Bytes, start: int, end: int) -> bool:
+    """Whether two thirds of the residues come again at one short distance."""
+    found = False
+    for period in range(2, min(_LONGEST_PERIOD, (end - start) // 3) + 1):
+        repeated, last = 0, end - period
+        for at in range(start, last, WINDOW // 2):
+            inside = (1 << min(last - at, WINDOW // 2)) - 1
+            repeated += count_bits(equal_bytes(query, at, query, at + period) & inside)
+        found |= 3 * repeated >= 2 * (last - start)
+    return found
+
+
+@step
 def is_low_complexity(query: Bytes, start: int, end: int, counts: NDArray[np.int32]) -> bool:
-    """Whether two of the residues, drawn at random, are equal one time in four or more."""
+    """A tandem repeat, or residues of which two at random are equal one time in four or more.
+
+    `query` needs a window of slack.
+    """
     store(counts, 0, spread(0))
     store(counts, LANES, spread(0))
     equal_pairs = 0
     for residue in query[start:end]:
         equal_pairs += counts[residue] * (residue < UNKNOWN)
         counts[residue] += 1
-    return 8 * equal_pairs >= (end - start) * (end - start - 1)
+    is_monotonous = 8 * equal_pairs >= (end - start) * (end - start - 1)
+    return is_monotonous or _is_tandem_repeat(query, start, end)
 
 
 @step

@@ -43,7 +43,7 @@ def remove(
 
 def require_known(database: Database, kind: str, names: Collection[str], known: str) -> None:
     unknown = database.rows(
-        f"SELECT DISTINCT value FROM json_each(?) WHERE value NOT IN ({known}) ORDER BY 1",
+        f"SELECT DISTINCT value FROM json_each(?) WHERE value NOT IN ({known})",
         listed(names),
     )
     if unknown:

@@ -87,7 +87,7 @@ def _queried(database: Database, sql: str) -> tuple[str, set[str]]:
         at = kinds.index(kind) if kind else 0
         ids = {str(row[at]) for row in (first, *rows) if row[at] is not None}
     kind = kind or ("cluster" if _are_clusters(database, ids) else "protein")
-    require_known(database, kind, ids, f"SELECT id FROM {kind}")
+    require_known(database, kind, sorted(ids), f"SELECT id FROM {kind}")
     return kind, ids
 
 

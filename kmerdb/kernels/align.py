@@ -8,36 +8,40 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kmerdb.alphabet import CODES, UNKNOWN, Bytes, Integers
+from kmerdb.alphabet import BORDER, CODES, UNKNOWN, Bytes, Integers
 from kmerdb.kernels.jit import kernel, step
 from kmerdb.kernels.simd import (
     LANES,
+    WINDOW,
     Vector,
+    count_bits,
     down_1,
+    equal_bytes,
     highest,
+    like,
     load,
     look_up,
     lowest_bit,
     maximum,
     negative_lanes,
     ramp,
-    spread,
     spread_last,
     store,
     up_1,
     up_2,
     up_4,
     up_8,
-    where_negative,
 )
 
 Matrix = NDArray[np.int8]
-Cells = NDArray[np.int32]
+Cells = NDArray[np.int32] | NDArray[np.int16]
 
 # BLAST's costs for BLOSUM62: a gap of n residues costs 11 + n.
 GAP_OPEN, GAP_EXTEND = 11, 1
-FORBIDDEN = -(1 << 28)
 NO_PARTNER = -1
+# Few alignments score more than this for each pair of identical residues.
+SCORE_PER_IDENTITY = 6
+_HIGHEST_PAIR_SCORE, _BLOCK = 11, 16
 _POSITION_MASK = (1 << 20) - 1
 
 
@@ -63,8 +67,14 @@ class Alignment(NamedTuple):
 
 
 def cells_for(query_length: int, width: int) -> Cells:
-    """Scratch for `align_in_band`."""
-    return np.empty((query_length + 2) * (width + LANES), np.int32)
+    """Scratch for `align_in_band`: the rows, and after them a copy of the target."""
+    return np.empty((query_length + 3) * (width + LANES + 1), np.int32)
+
+
+@step
+def fits_short_cells(pairs: int, width: int) -> bool:
+    """Whether scores stay within int16, of which a register holds twice as many."""
+    return pairs * _HIGHEST_PAIR_SCORE + width * GAP_EXTEND < 1 << 15
 
 
 @step
@@ -88,6 +98,26 @@ def diagonal_score(
         lowest = min(lowest, running)
         best = max(best, running - lowest)
     return best
+
+
+@step
+def likeliest_stretch(
+    query: Bytes, start: int, end: int, target: Bytes, diagonal: int
+) -> tuple[int, int, int]:
+    """A guess at the `diagonal_score` from identities alone, and the bounds of its stretch."""
+    best = running = 0
+    first = best_first = best_end = start
+    for window in range(start, end, WINDOW):
+        same = equal_bytes(query, window, target, window + diagonal)
+        same &= -1 if end - window >= WINDOW else (1 << (end - window)) - 1
+        for offset in range(0, WINDOW, _BLOCK):
+            identities = count_bits(same >> offset & ((1 << _BLOCK) - 1))
+            running = max(running + SCORE_PER_IDENTITY * identities - _BLOCK // 2, 0)
+            first = first if running else window + offset + _BLOCK
+            best_first = first if running > best else best_first
+            best_end = window + offset + _BLOCK if running > best else best_end
+            best = max(best, running)
+    return best, max(best_first - _BLOCK, start), min(best_end + _BLOCK, end)
 
 
 @step
@@ -128,38 +158,48 @@ def best_so_far(values: Vector, carried: Vector) -> Vector:
 
 
 @step
-def pair_scores(matrix: Matrix, residue: int, target: Bytes, position: int, band: Band) -> Vector:
-    # Loads may start a vector before the target or at its end, which padding allows.
-    safe = min(max(position, band.target_start - LANES), band.target_end)
-    scores = look_up(matrix, residue * CODES, target, safe)
-    positions = ramp(position)
-    outside = (positions - band.target_start) | (band.target_end - 1 - positions)
-    return where_negative(outside, FORBIDDEN, scores)
+def copy_between_borders(target: Bytes, band: Band, first: int, end: int, facing: Bytes) -> None:
+    """facing[i] becomes the residue at position first + i; a border outside the band's target."""
+    for at in range(end - first):
+        facing[np.uint64(at)] = BORDER
+    for position in range(max(first, band.target_start), min(end, band.target_end)):
+        facing[np.uint64(position - first)] = target[np.uint64(position)]
+
+
+@step
+def with_gaps_from_the_left(
+    scores: Vector, slope: Vector, carried: Vector
+) -> tuple[Vector, Vector]:
+    """The scores, and what the next lanes carry. `slope` is the cost of extending from lane 0."""
+    # Adding the slope turns "best gap from the left" into a running maximum.
+    running = scores + slope
+    running = maximum(running, up_1(0, running))
+    running = maximum(running, up_2(0, running))
+    running = maximum(running, up_4(0, running))
+    running = maximum(maximum(running, up_8(0, running)), carried)
+    return maximum(scores, running - slope - GAP_OPEN), spread_last(running, 0)
 
 
 @step
 def _fill_row(
-    matrix: Matrix, residue: int, target: Bytes, position: int, band: Band, cells: Cells, row: int
+    matrix: Matrix, residue: int, facing: Bytes, at: int, width: int, cells: Cells
 ) -> Vector:
-    """Fill the scores at cells[row:], given the row before. Returns each lane's best.
+    """Fill the scores of row `at`, given the row before. Returns each lane's best.
 
     cells[0:] holds, for each lane, the best score that ends in a gap from the row above.
     """
-    above = row - band.width - LANES
-    best = carried = spread(0)
-    for lane in range(0, band.width, LANES):
+    row, above = (at + 2) * (width + LANES), (at + 1) * (width + LANES)
+    best = carried = like(cells, 0)
+    slope = like(cells, ramp(0) * GAP_EXTEND)
+    for lane in range(0, width, LANES):
         from_above = down_1(load(cells, lane), load(cells, lane + LANES))
-        paired = load(cells, above + lane) + pair_scores(
-            matrix, residue, target, position + lane, band
-        )
+        paired = load(cells, above + lane) + look_up(matrix, residue * CODES, facing, at + lane)
         scores = maximum(maximum(paired, 0), from_above)
         best = maximum(best, scores)
-        # Adding the slope turns "best gap from the left" into a running maximum.
-        slope = ramp(lane) * GAP_EXTEND
-        running = best_so_far(scores + slope, carried)
-        carried = spread_last(running, 0)
-        store(cells, row + lane, maximum(scores, running - slope - GAP_OPEN))
+        with_gaps, carried = with_gaps_from_the_left(scores, slope, carried)
+        store(cells, row + lane, with_gaps)
         store(cells, lane, maximum(from_above, scores - GAP_OPEN) - GAP_EXTEND)
+        slope = slope + LANES * GAP_EXTEND
     return best
 
 
@@ -216,6 +256,24 @@ def _trace_back(
     return Alignment(score, at + 1, last + 1, target_start, target_end, identities, columns)
 
 
+@step
+def _align(
+    matrix: Matrix, query: Bytes, target: Bytes, band: Band, facing: Bytes, cells: Cells,
+    partners: Integers,
+) -> Alignment:  # fmt: skip
+    for lane in range(0, 2 * (band.width + LANES), LANES):
+        store(cells, lane, 0)
+    score = last = 0
+    for at in range(band.query_start, band.query_end):
+        residue = query[np.uint64(at)]
+        row = _fill_row(matrix, residue, facing, at - band.query_start, band.width, cells)
+        last = at if highest(row) > score else last
+        score = max(score, highest(row))
+    if score == 0:
+        return Alignment(0, 0, 0, 0, 0, 0, 0)
+    return _trace_back(matrix, query, target, band, cells, partners, score, last)
+
+
 @kernel
 def align_in_band(
     matrix: Matrix, query: Bytes, target: Bytes, band: Band, cells: Cells, partners: Integers
@@ -225,18 +283,11 @@ def align_in_band(
     partners[i] becomes the target position of each aligned query position i, or NO_PARTNER.
     """
     first = max(band.query_start, band.target_start - band.first_diagonal - band.width + 1)
-    end = min(band.query_end, band.target_end - band.first_diagonal)
+    end = max(min(band.query_end, band.target_end - band.first_diagonal), first)
     band = Band(first, end, band.target_start, band.target_end, band.first_diagonal, band.width)
-    stride = band.width + LANES
-    for lane in range(0, 2 * stride, LANES):
-        store(cells, lane, spread(0))
-    score = last = 0
-    for at in range(first, end):
-        row = (at - first + 2) * stride
-        position = at + band.first_diagonal
-        row_best = highest(_fill_row(matrix, query[at], target, position, band, cells, row))
-        last = at if row_best > score else last
-        score = max(score, row_best)
-    if score == 0:
-        return Alignment(0, 0, 0, 0, 0, 0, 0)
-    return _trace_back(matrix, query, target, band, cells, partners, score, last)
+    facing = cells[(end - first + 2) * (band.width + LANES) :].view(np.uint8)
+    position = first + band.first_diagonal
+    copy_between_borders(target, band, position, position + end - first + band.width, facing)
+    if fits_short_cells(end - first, band.width):
+        return _align(matrix, query, target, band, facing, cells.view(np.int16), partners)
+    return _align(matrix, query, target, band, facing, cells, partners)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from kmerdb.alphabet import PADDING, Integers
 from kmerdb.errors import DamageError
-from kmerdb.kernels.align import Matrix, diagonal_score
+from kmerdb.kernels.align import Matrix, diagonal_score, likeliest_stretch
 from kmerdb.kernels.frames import FRAMES, Frames
 from kmerdb.kernels.jit import kernel, step
 from kmerdb.kernels.kmers import field, scramble
@@ -232,13 +232,17 @@ def _score_candidate(
         search.frames.starts[frame],
         search.frames.ends[frame],
     )
+    query, finalists = search.frames.residues, search.finalists[frame // FRAMES]
+    needed = max(filters.least_score, finalists[0]["score"] * filters.rival_share // 100)
     if end - start > WINDOW:
         protein = protein_at(targets, position)
         start = max(start, targets.starts[protein] - diagonal)
         end = min(end, targets.starts[protein + 1] - diagonal)
-    score = diagonal_score(matrix, search.frames.residues, start, end, targets.residues, diagonal)
-    finalists = search.finalists[frame // FRAMES]
-    if score >= max(filters.least_score, finalists[0]["score"] * filters.rival_share // 100):
+        guess, start, end = likeliest_stretch(query, start, end, targets.residues, diagonal)
+        if guess + guess // 4 < max(needed, finalists[-2]["score"]):
+            return
+    score = diagonal_score(matrix, query, start, end, targets.residues, diagonal)
+    if score >= needed:
         prefetch(targets.protein_of_page, position >> PAGE_BITS)
         _admit(finalists, score, frame, diagonal, position)
 

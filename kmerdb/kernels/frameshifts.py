@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kmerdb.alphabet import PADDING, UNKNOWN, Bytes
+from kmerdb.alphabet import CODES, PADDING, UNKNOWN, Bytes
 from kmerdb.genetic_code import BASE_OF_BYTE, CODONS
 from kmerdb.kernels.align import (
     GAP_EXTEND,
@@ -20,16 +20,17 @@ from kmerdb.kernels.align import (
     Band,
     Cells,
     Matrix,
-    best_so_far,
+    copy_between_borders,
     first_lane_with,
+    fits_short_cells,
     gap_before,
     pair_score,
-    pair_scores,
+    with_gaps_from_the_left,
 )
 from kmerdb.kernels.frames import Queries
 from kmerdb.kernels.hits import composition_bias, is_low_complexity
 from kmerdb.kernels.jit import kernel, step
-from kmerdb.kernels.simd import LANES, highest, load, maximum, ramp, spread, spread_last, store
+from kmerdb.kernels.simd import LANES, highest, like, load, look_up, maximum, ramp, store
 from kmerdb.targets import Targets
 
 FRAMESHIFT = 15
@@ -47,19 +48,20 @@ _FIRST_ROW = 7
 
 
 class Room(NamedTuple):
-    """Scratch: the residue at each base, and the aligned ones among them."""
+    """Scratch: the residue at each base, the aligned ones among them, and a copy of the target."""
 
     cells: Cells
     residues: Bytes
     aligned: Bytes
+    facing: Bytes
     composition: NDArray[np.int32]
 
 
 def room_for(genes: NDArray[np.void]) -> Room:
     bases = (genes["end"] - genes["start"]).astype(np.int64)
     cells = ((bases + _FIRST_ROW) * (genes["width"] + LANES)).max(initial=0)
-    residues, aligned = np.empty((2, bases.max(initial=0) + PADDING), np.uint8)
-    return Room(np.empty(cells, np.int32), residues, aligned, np.empty(2 * LANES, np.int32))
+    texts = np.empty((3, (bases + genes["width"]).max(initial=0) + PADDING), np.uint8)
+    return Room(np.empty(cells, np.int32), *texts, np.empty(2 * LANES, np.int32))
 
 
 @step
@@ -82,28 +84,27 @@ def _lane_shift(at: int, back: int) -> int:
 
 @step
 def _fill_row(
-    matrix: Matrix, residue: int, target: Bytes, band: Band, cells: Cells, at: int
+    matrix: Matrix, residue: int, facing: Bytes, band: Band, cells: Cells, at: int
 ) -> int:
     stride = band.width + LANES
     row, gaps = (at - band.query_start + _FIRST_ROW) * stride, at % 3 * stride
     short, long = row - 2 * stride + _lane_shift(at, 2), row - 4 * stride + _lane_shift(at, 4)
-    position = at // 3 + band.first_diagonal
-    best = carried = spread(0)
+    position = at // 3 - band.query_start // 3
+    best = carried = like(cells, 0)
+    slope = like(cells, ramp(0) * GAP_EXTEND)
     for lane in range(0, band.width, LANES):
         shifted = maximum(load(cells, short + lane), load(cells, long + lane)) - FRAMESHIFT
-        paired = maximum(load(cells, row - 3 * stride + lane), shifted) + pair_scores(
-            matrix, residue, target, position + lane, band
+        paired = maximum(load(cells, row - 3 * stride + lane), shifted) + look_up(
+            matrix, residue * CODES, facing, position + lane
         )
         from_above = load(cells, gaps + lane + 1)
         scores = maximum(maximum(paired, 0), from_above)
         best = maximum(best, scores)
-        slope = ramp(lane) * GAP_EXTEND
-        running = best_so_far(scores + slope, carried)
-        carried = spread_last(running, 0)
-        scores = maximum(scores, running - slope - GAP_OPEN)
+        scores, carried = with_gaps_from_the_left(scores, slope, carried)
+        slope = slope + LANES * GAP_EXTEND
         store(cells, row + lane, scores)
         store(cells, gaps + lane, maximum(from_above, scores - GAP_OPEN) - GAP_EXTEND)
-    store(cells, row + band.width, spread(0))
+    store(cells, row + band.width, 0)
     return highest(best)
 
 
@@ -119,10 +120,10 @@ def _codon_before(cells: Cells, cell: int, stride: int, at: int, score: int) -> 
 
 @step
 def _trace_back(
-    matrix: Matrix, target: Bytes, band: Band, room: Room, gene: np.void, at: int
+    matrix: Matrix, target: Bytes, band: Band, room: Room, cells: Cells, gene: np.void, at: int
 ) -> int:
     """Describe the alignment that ends at a codon. Returns the number of aligned residues."""
-    cells, stride, count = room.cells, band.width + LANES, 0
+    stride, count = band.width + LANES, 0
     row = (at - band.query_start + _FIRST_ROW) * stride
     lane = first_lane_with(cells, row, band.width, gene["raw_score"])
     gene["end"] = at + 3
@@ -152,7 +153,7 @@ def _trace_back(
 
 
 @step
-def _align(matrix: Matrix, targets: Targets, room: Room, gene: np.void) -> None:
+def _align(matrix: Matrix, targets: Targets, room: Room, cells: Cells, gene: np.void) -> None:
     first, target = targets.starts[gene["protein"]], targets.residues
     band = Band(
         np.int64(gene["start"]), np.int64(gene["end"] - 2), first,
@@ -160,16 +161,18 @@ def _align(matrix: Matrix, targets: Targets, room: Room, gene: np.void) -> None:
         np.int64(gene["width"]),
     )  # fmt: skip
     for cell in range(0, _FIRST_ROW * (band.width + LANES), LANES):
-        store(room.cells, cell, spread(0))
+        store(cells, cell, 0)
+    lowest, last_row = band.query_start // 3 + band.first_diagonal, band.query_end // 3
+    copy_between_borders(target, band, lowest, last_row + band.first_diagonal + band.width, room.facing)
     score = last = 0
     for at in range(band.query_start, band.query_end):
         residue = room.residues[np.uint64(at - band.query_start)]
-        row_best = _fill_row(matrix, residue, target, band, room.cells, at)
+        row_best = _fill_row(matrix, residue, room.facing, band, cells, at)
         last = at if row_best > score else last
         score = max(score, row_best)
     gene["raw_score"] = score
     if score:
-        count = _trace_back(matrix, target, band, room, gene, last)
+        count = _trace_back(matrix, target, band, room, cells, gene, last)
         start, end = first + gene["target_start"], first + gene["target_end"]
         if not is_low_complexity(room.aligned, 0, count, room.composition):
             found = Alignment(score, 0, count, start, end, 0, 0)
@@ -185,4 +188,8 @@ def align_genes(
     """The fields to fill start at 0."""
     for gene in genes:
         _translate(queries, gene, room.residues)
-        _align(matrix, targets, room, gene)
+        # A codon after a frameshift may take only two bases, but it scores less than nothing.
+        if fits_short_cells((gene["end"] - gene["start"]) // 3, gene["width"]):
+            _align(matrix, targets, room, room.cells.view(np.int16), gene)
+        else:
+            _align(matrix, targets, room, room.cells, gene)

@@ -10,7 +10,7 @@ from kmerdb.alphabet import Bytes, Integers
 from kmerdb.kernels.hog_kmers import HogIndex, Records, bucket_of, list_in_bucket
 from kmerdb.kernels.jit import kernel, step
 from kmerdb.kernels.kmers import KeyRule, Keys, fill_keys, find_first_occurrences
-from kmerdb.kernels.simd import LANES, prefetch
+from kmerdb.kernels.simd import LANES, load, lowest_bit, negative_lanes, prefetch, store
 
 Floats = NDArray[np.float64]
 # OMAmer's limits: the highest -ln p, and the fewest residues that a family's k-mers must span.
@@ -21,7 +21,7 @@ MATCH = np.dtype([
     ("family", np.int32), ("kmers", np.int32), ("count", np.int32), ("span", np.int32),
     ("normcount", np.float64), ("significance", np.float64),
 ])  # fmt: skip
-_AHEAD = 12
+_AHEAD = 24
 
 
 class Trees(NamedTuple):
@@ -50,56 +50,79 @@ class Segments(NamedTuple):
         return Segments(self.residues, self.starts[chosen], self.ends[chosen])
 
 
+class OutOfRoomError(Exception):
+    """A query meets more postings than its `Lookup` can hold."""
+
+
 class Lookup(NamedTuple):
-    """An index, and scratch in which the k-mer at positions[i] has words[starts[i]:ends[i]]."""
+    """An index and scratch. The k-mer at position i has the words from starts[i] to ends[i].
+
+    `hogs` and `positions` get the postings of all of a query's k-mers, end to end.
+    """
 
     rule: KeyRule
     table: HogIndex
     keys: Keys
     first: Keys
     slots: Keys
-    positions: Keys
     starts: Integers
     ends: Integers
+    hogs: Keys
+    positions: Keys
+
+
+@step
+def _find_lists(lookup: Lookup, size: int) -> None:
+    """Each k-mer waits on memory twice: for its bucket's bounds, and for the bucket."""
+    index, keys, starts, ends = lookup.table, lookup.keys, lookup.starts, lookup.ends
+    for at in range(size + 2 * _AHEAD):
+        if at < size:
+            prefetch(index.bounds, bucket_of(index, keys[np.uint64(at)]))
+        if _AHEAD <= at < size + _AHEAD:
+            near = np.uint64(at - _AHEAD)
+            bucket = np.uint64(bucket_of(index, max(keys[near], 0)))
+            start, end = index.bounds[bucket], index.bounds[bucket + np.uint64(1)]
+            starts[near], ends[near] = start, end if lookup.first[near] == at - _AHEAD else start
+            prefetch(index.words, start)
+            prefetch(index.words, start + LANES - 1)
+        if at >= 2 * _AHEAD:
+            due = np.uint64(at - 2 * _AHEAD)
+            starts[due], ends[due] = list_in_bucket(index, keys[due], starts[due], ends[due])
+
+
+@step
+def _join_lists(lookup: Lookup, size: int) -> int:
+    """Later loops are over all postings: one for each list would be mispredicted at every end."""
+    words, mask = lookup.table.words, (1 << lookup.table.hog_bits) - 1
+    if (lookup.ends[:size].sum() - lookup.starts[:size].sum()) + LANES > len(lookup.hogs):
+        raise OutOfRoomError
+    found = 0
+    for position in range(size):
+        start, length = lookup.starts[position], lookup.ends[position] - lookup.starts[position]
+        at = 0
+        while at == 0 or at < length:
+            store(lookup.hogs, found + at, load(words, start + at) & mask)
+            store(lookup.positions, found + at, position)
+            at += LANES
+        found += length
+    return found
 
 
 @kernel
 def look_up_kmers(lookup: Lookup, residues: Bytes, start: int, end: int) -> tuple[int, int]:
-    """Returns how many lists were found, and how many distinct k-mers the segment has.
+    """Returns how many postings were found, and how many distinct k-mers the segment has.
 
     As in OMAmer, all k-mers with an unknown residue count as one more.
     """
-    rule, index, keys, first, slots, positions, starts, ends = lookup
-    size = max(end - start - rule.offsets[-1], 0)
-    fill_keys(rule, residues, start, start + size, keys)
-    find_first_occurrences(keys, 0, size, slots, first)
-    distinct = has_unknown = found = 0
+    size = max(end - start - lookup.rule.offsets[-1], 0)
+    fill_keys(lookup.rule, residues, start, start + size, lookup.keys)
+    find_first_occurrences(lookup.keys, 0, size, lookup.slots, lookup.first)
+    distinct = has_unknown = 0
     for at in range(size):
-        key = keys[at]
-        positions[np.uint64(distinct)], keys[np.uint64(distinct)] = at, key
-        distinct += first[at] == at
-        has_unknown |= key < 0
-    # Each k-mer waits on memory twice: for its bucket's bounds, and for the bucket.
-    for at in range(distinct + 2 * _AHEAD):
-        if at < distinct:
-            prefetch(index.bounds, bucket_of(index, keys[at]))
-        if _AHEAD <= at < distinct + _AHEAD:
-            near = np.uint64(at - _AHEAD)
-            bucket = np.uint64(bucket_of(index, keys[near]))
-            starts[near], ends[near] = index.bounds[bucket], index.bounds[bucket + np.uint64(1)]
-            prefetch(index.words, starts[near])
-            prefetch(index.words, starts[near] + LANES - 1)
-        if at >= 2 * _AHEAD:
-            due, free = np.uint64(at - 2 * _AHEAD), np.uint64(found)
-            low, high = list_in_bucket(index, keys[due], starts[due], ends[due])
-            positions[free], starts[free], ends[free] = positions[due], low, high
-            found += high > low
-    return found, distinct + has_unknown
-
-
-@step
-def _hog_at(index: HogIndex, at: int) -> int:
-    return index.words[np.uint64(at)] & ((1 << index.hog_bits) - 1)
+        distinct += lookup.first[at] == at
+        has_unknown |= lookup.keys[at] < 0
+    _find_lists(lookup, size)
+    return _join_lists(lookup, size), distinct + has_unknown
 
 
 @kernel
@@ -116,13 +139,18 @@ def binomial_surprise(count: int, trials: int, chance: float) -> float:
     return -(ways + one_way + math.log(total))
 
 
+@step
+def _normcount(count: int, kmers: int, chance: float) -> float:
+    return (count - chance * kmers) / (max(kmers, 1) * (1 - chance))
+
+
 @kernel
 def describe(match: np.void, trees: Trees, family: int, kmers: int, count: int, span: int) -> None:
     chance = trees.family_chances[family]
     # Only a damaged file posts a family twice for one k-mer.
     count = min(count, kmers)
     match["family"], match["kmers"], match["count"], match["span"] = family, kmers, count, span
-    match["normcount"] = (count - chance * kmers) / (max(kmers, 1) * (1 - chance))
+    match["normcount"] = _normcount(count, kmers, chance)
     match["significance"] = 0.0
     if count > chance * kmers:
         corrected = binomial_surprise(count, kmers, chance) - math.log(trees.family_count)
@@ -135,36 +163,37 @@ def gather_hogs(
 ) -> tuple[int, int]:
     """List the HOG of each k-mer that a family has. Returns their number and their span."""
     root, count, first, last = trees.roots[family], 0, 0, 0
-    size = np.uint64(trees.last[root] + 1 - root)
-    for number in range(found):
-        ours = NONE
-        for at in range(lookup.starts[number], lookup.ends[number]):
-            hog = _hog_at(lookup.table, at)
-            ours = hog if np.uint64(hog - root) < size else ours
-        hogs[np.uint64(count)] = ours
-        first = first if count else lookup.positions[number]
-        last = last if ours == NONE else lookup.positions[number]
-        count += ours != NONE
+    for block in range(0, found, LANES):
+        met = load(lookup.hogs, block)
+        outside = negative_lanes((met - root) | (trees.last[root] - met))
+        lanes = ~outside & ((1 << min(found - block, LANES)) - 1)
+        while lanes:
+            at, lanes = np.uint64(block + lowest_bit(lanes)), lanes & (lanes - 1)
+            first, last = first if count else lookup.positions[at], lookup.positions[at]
+            # Only a damaged file posts a family twice for one k-mer. It must not overfill `hogs`.
+            count = min(count, last)
+            hogs[np.uint64(count)] = lookup.hogs[at]
+            count += 1
     return count, last - first + lookup.rule.offsets[-1] + 1 if count else 0
 
 
 @step
-def _count_families(lookup: Lookup, found: int, trees: Trees, tallies: Keys, met: Keys) -> int:
-    """tallies[f] gets family f's count and its first and last position. Returns the families."""
-    families = number = 0
-    at, end = lookup.starts[0], lookup.ends[0]
-    # One loop over all lists: a loop for each would be mispredicted at every end.
-    while number < found:
-        family = np.uint64(trees.families[np.uint64(_hog_at(lookup.table, at))])
-        count, position = tallies[family, 0], lookup.positions[np.uint64(number)]
-        met[np.uint64(families)] = family
-        families += count == 0
-        tallies[family, 1] = min(tallies[family, 1] | (count == 0) << 30, position)
-        tallies[family, 0], tallies[family, 2] = count + 1, position
-        following, is_done = lookup.starts[np.uint64(number + 1)], at + 1 == end
-        at, number = following if is_done else at + 1, number + is_done
-        end = lookup.ends[np.uint64(number)]
-    return families
+def _count_families(lookup: Lookup, found: int, trees: Trees, counts: Keys, met: Keys) -> None:
+    """met[i] becomes the family of posting i."""
+    for at in range(found):
+        met[at] = trees.families[np.uint64(lookup.hogs[at])]
+    for at in range(found):
+        counts[np.uint64(met[at])] += 1
+
+
+@step
+def _span_of(lookup: Lookup, found: int, met: Keys, family: int) -> int:
+    first, last = 0, found - 1
+    while met[np.uint64(first)] != family:
+        first += 1
+    while met[np.uint64(last)] != family:
+        last -= 1
+    return lookup.positions[last] - lookup.positions[first] + lookup.rule.offsets[-1] + 1
 
 
 @step
@@ -193,27 +222,29 @@ def _admit(best: Records) -> None:
 @kernel
 def rank_families(
     lookup: Lookup, trees: Trees, queries: Segments, least_significance: float,
-    least_counts: Keys, tallies: Keys, met: Keys, ranked: Records, best_hogs: Keys,
+    least_counts: Keys, counts: Keys, met: Keys, ranked: Records, best_hogs: Keys,
 ) -> None:  # fmt: skip
     """ranked[q] gets query q's significant families, best first; its last two places are scratch.
 
     `best_hogs`, from the query's start on, gets what `gather_hogs` lists for the best family.
-    No family is significant below its `least_counts`. `tallies` starts and ends with counts of 0.
+    No family is significant below its `least_counts`. `counts` starts and ends as zeros.
     """
     needed = least_significance + math.log(trees.family_count)
     for query in range(len(queries.starts)):
         start, best = queries.starts[query], ranked[query]
         found, kmers = look_up_kmers(lookup, queries.residues, start, queries.ends[query])
-        for family in met[: _count_families(lookup, found, trees, tallies, met)]:
-            tally = tallies[np.uint64(family)]
-            count, tally[0] = tally[0], 0
+        _count_families(lookup, found, trees, counts, met)
+        for family in met[:found]:
+            count, counts[np.uint64(family)] = counts[np.uint64(family)], 0
             if count < least_counts[np.uint64(family)]:
                 continue
-            span = tally[2] - tally[1] + lookup.rule.offsets[-1] + 1
-            if (
-                span < LEAST_SPAN
-                or _most_surprise(count, kmers, trees.family_chances[family]) < needed
-            ):
+            chance = trees.family_chances[family]
+            if _normcount(count, kmers, chance) < best[-3]["normcount"]:
+                continue
+            if _most_surprise(count, kmers, chance) < needed:
+                continue
+            span = _span_of(lookup, found, met, family)
+            if span < LEAST_SPAN:
                 continue
             describe(best[-1], trees, np.int64(family), kmers, np.int64(count), span)
             if best[-1]["significance"] >= least_significance and best[-1]["significance"] > 0:

@@ -98,9 +98,10 @@ def enter_rows(
 def list_in_bucket(index: HogIndex, key: int, start: int, end: int) -> tuple[int, int]:
     """The range of a key's words, given that of its bucket. `words` needs 16 of slack."""
     lowest = (key & ((1 << index.bucket_bits) - 1)) << index.hog_bits
-    before = through = 0
-    for at in range(start, end, LANES):
+    at, before, through = start, 0, 0
+    while at == start or at < end:
         offsets, inside = load(index.words, at) - lowest, (1 << min(end - at, LANES)) - 1
         before += count_bits(negative_lanes(offsets) & inside)
         through += count_bits(negative_lanes(offsets - (1 << index.hog_bits)) & inside)
+        at += LANES
     return start + before, start + through

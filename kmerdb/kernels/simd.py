@@ -1,6 +1,7 @@
 """Vector and bit operations that numba lacks, as portable LLVM instructions.
 
-A `Vector` is 16 lanes of int32 and supports + - * & | with another vector or an integer.
+A `Vector` is 16 lanes of int32 and supports + - * & | with another vector or an integer. One
+that is loaded from an int16 array has lanes of int16, and so has whatever is computed from it.
 Nothing here checks bounds: indexes count array elements, and arrays are contiguous.
 """
 
@@ -18,18 +19,26 @@ WINDOW = 64
 
 _I8, _I32, _I64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 _LANES_IR = ir.VectorType(_I32, LANES)
+_SHORT_LANES_IR = ir.VectorType(ir.IntType(16), LANES)
 _BYTES_IR = ir.VectorType(_I8, LANES)
 _WORDS_IR = ir.VectorType(ir.IntType(16), WINDOW // 2)
 _WINDOW_IR = ir.VectorType(_I8, WINDOW)
 
 Vector = Any
-_VECTOR = type("VectorType", (types.Type,), {})("Vector")
+_VectorType = type("VectorType", (types.Type,), {})
+_VECTOR, _SHORT_VECTOR = _VectorType("Vector"), _VectorType("ShortVector")
+_IR_OF = {_VECTOR: _LANES_IR, _SHORT_VECTOR: _SHORT_LANES_IR}
 
 
-@register_model(type(_VECTOR))
+@register_model(_VectorType)
 class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, numba_type: Any) -> None:
-        super().__init__(manager, numba_type, _LANES_IR)
+        super().__init__(manager, numba_type, _IR_OF[numba_type])
+
+
+def _narrowest(*kinds: Any) -> Any:
+    is_short = any(k == _SHORT_VECTOR or getattr(k, "dtype", None) == types.int16 for k in kinds)
+    return _SHORT_VECTOR if is_short else _VECTOR
 
 
 class _Emitter:
@@ -37,6 +46,7 @@ class _Emitter:
 
     def __init__(self, context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         self.context, self.builder = context, builder
+        self.lanes = _IR_OF[_narrowest(*signature.args)]
         self.arguments = [
             self._plain(kind, value) for kind, value in zip(signature.args, arguments, strict=True)
         ]
@@ -59,9 +69,13 @@ class _Emitter:
         function = cgutils.get_or_insert_function(self.builder.module, kind, name)
         return self.builder.call(function, arguments)
 
-    def spread(self, value: Any, kind: Any = _LANES_IR) -> Any:
-        if value.type == kind:
-            return value
+    def on_lanes(self, name: str, result: Any, *arguments: Any) -> Any:
+        return self.call(f"llvm.{name}.v{LANES}{self.lanes.element}", result, *arguments)
+
+    def spread(self, value: Any, kind: Any = None) -> Any:
+        kind = kind or self.lanes
+        if isinstance(value.type, ir.VectorType):
+            return value if value.type == kind else self.builder.trunc(value, kind)
         lane = self.builder.trunc(value, kind.element)
         first = self.builder.insert_element(kind(None), lane, _I32(0))
         return self.builder.shuffle_vector(first, first, ir.VectorType(_I32, kind.count)(None))
@@ -95,12 +109,15 @@ def _operation(result: Any) -> Callable[[Callable[..., Any]], Any]:
             value = emit(emitter, *emitter.arguments)
             return context.get_dummy_value() if result is types.void else value
 
+        def typed(*kinds: Any) -> Any:
+            return (_narrowest(*kinds) if result is _VECTOR else result)(*kinds), generate
+
         # numba reads the number of arguments from the typing function's own signature.
         typers: list[Callable[..., Any]] = [
-            lambda _, a: (result(a), generate),
-            lambda _, a, b: (result(a, b), generate),
-            lambda _, a, b, c: (result(a, b, c), generate),
-            lambda _, a, b, c, d: (result(a, b, c, d), generate),
+            lambda _, a: typed(a),
+            lambda _, a, b: typed(a, b),
+            lambda _, a, b, c: typed(a, b, c),
+            lambda _, a, b, c, d: typed(a, b, c, d),
         ]
         typer = typers[emit.__code__.co_argcount - 2]
         typer.__name__, typer.__doc__ = emit.__name__, emit.__doc__
@@ -191,8 +208,14 @@ def ramp(emit: _Emitter, first: Any) -> Any:
 
 @_operation(_VECTOR)
 def load(emit: _Emitter, array: Any, index: Any) -> Any:
-    """16 elements of an int32 array."""
-    return emit.load(array, index, _LANES_IR)
+    """16 elements of an int32 or int16 array."""
+    return emit.load(array, index, emit.lanes)
+
+
+@_operation(_VECTOR)
+def like(emit: _Emitter, array: Any, value: Any) -> Any:
+    """A vector, or an integer in every lane, with lanes as wide as an array's elements."""
+    return emit.spread(value)
 
 
 @_operation(_VECTOR)
@@ -208,7 +231,7 @@ def shift_right(emit: _Emitter, value: Any, distances: Any) -> Any:
 
 @_operation(types.void)
 def store(emit: _Emitter, array: Any, index: Any, vector: Any) -> None:
-    emit.builder.store(vector, emit.address(array, index, _LANES_IR), align=1)
+    emit.builder.store(emit.spread(vector), emit.address(array, index, emit.lanes), align=1)
 
 
 @_operation(_VECTOR)
@@ -220,29 +243,29 @@ def look_up(emit: _Emitter, table: Any, row: Any, codes: Any, index: Any) -> Any
 
 @_operation(_VECTOR)
 def maximum(emit: _Emitter, left: Any, right: Any) -> Any:
-    return emit.call("llvm.smax.v16i32", _LANES_IR, emit.spread(left), emit.spread(right))
+    return emit.on_lanes("smax", emit.lanes, emit.spread(left), emit.spread(right))
 
 
 @_operation(_VECTOR)
 def where_negative(emit: _Emitter, test: Any, negative: Any, otherwise: Any) -> Any:
-    flags = emit.builder.icmp_signed("<", test, _LANES_IR(0))
+    flags = emit.builder.icmp_signed("<", test, test.type(0))
     return emit.builder.select(flags, emit.spread(negative), emit.spread(otherwise))
 
 
 @_operation(types.int64)
 def negative_lanes(emit: _Emitter, vector: Any) -> Any:
     """Bit i is set where lane i is negative."""
-    return emit.mask(emit.builder.icmp_signed("<", vector, _LANES_IR(0)))
+    return emit.mask(emit.builder.icmp_signed("<", vector, emit.lanes(0)))
 
 
 @_operation(types.int64)
 def highest(emit: _Emitter, vector: Any) -> Any:
-    return emit.builder.sext(emit.call("llvm.vector.reduce.smax.v16i32", _I32, vector), _I64)
+    return emit.builder.sext(emit.on_lanes("vector.reduce.smax", emit.lanes.element, vector), _I64)
 
 
 @_operation(types.int64)
 def total(emit: _Emitter, vector: Any) -> Any:
-    return emit.builder.sext(emit.call("llvm.vector.reduce.add.v16i32", _I32, vector), _I64)
+    return emit.builder.sext(emit.on_lanes("vector.reduce.add", emit.lanes.element, vector), _I64)
 
 
 def _on_bytes(emit: _Emitter, instruction: str, *vectors: Any) -> Any:
@@ -288,14 +311,15 @@ spread_last = _lane_picker([LANES - 1] * LANES)
 def _define_operator(symbol: Any, instruction: str) -> None:
     @type_callable(symbol)  # type: ignore[untyped-decorator]
     def result_type(_: Any) -> Any:
-        return lambda left, right: _VECTOR if _VECTOR in (left, right) else None
+        return lambda left, right: _narrowest(left, right) if {left, right} & {*_IR_OF} else None
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         emit = _Emitter(context, builder, signature, arguments)
         return getattr(builder, instruction)(*map(emit.spread, emit.arguments))
 
-    for operands in (_VECTOR, _VECTOR), (_VECTOR, types.Integer), (types.Integer, _VECTOR):
-        lower_builtin(symbol, *operands)(generate)
+    lower_builtin(symbol, _VectorType, _VectorType)(generate)
+    lower_builtin(symbol, _VectorType, types.Integer)(generate)
+    lower_builtin(symbol, types.Integer, _VectorType)(generate)
 
 
 _define_operator(operator.add, "add")

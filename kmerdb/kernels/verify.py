@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kmerdb.alphabet import CODES, Integers
-from kmerdb.kernels.align import Matrix
+from kmerdb.kernels.align import SCORE_PER_IDENTITY, Matrix
 from kmerdb.kernels.candidates import Filters, Search, follow_seeds
 from kmerdb.kernels.frames import FRAMES, Queries, read_frames
 from kmerdb.kernels.hits import Aligner, Shortlist, rank_finalists
@@ -25,8 +25,6 @@ QUERIES_PER_GROUP = 32
 # A stretch's turns.
 _A_SAMPLE, _THE_REST, _LOOSELY = 0, 1, 2
 _SAMPLE_STEP = 4
-# Few alignments score more than this for each pair of identical residues.
-_SCORE_PER_IDENTITY = 6
 _NONE = -1
 
 
@@ -106,7 +104,7 @@ def _offer_seeds(
     frame_start, frame_end, visit = frames.starts[frame], frames.ends[frame], turns.visits[0]
     least_identities = filters.least_identities[min(frame_end - frame_start, WINDOW)]
     if frame_end - frame_start <= WINDOW:
-        rival = search.finalists[frame // FRAMES, 0]["score"] // _SCORE_PER_IDENTITY
+        rival = search.finalists[frame // FRAMES, 0]["score"] // SCORE_PER_IDENTITY
         least_identities = max(least_identities, rival * filters.rival_share // 100)
     for position in range(start, end, _SAMPLE_STEP if turn == _A_SAMPLE else 1):
         seed = turns.seeds[np.uint64(count)]

@@ -21,7 +21,8 @@ from kmerdb.placement.trees import forest_of
 from kmerdb.placement.weights import MEMBERSHIP, PREFERENCE
 
 # K-mers settle a family with this share of the query's, and this many times the runner-up's.
-_CLEAR_SHARE, _CLEAR_LEAD = 0.15, 1.5
+# There, alignments changed hardly any call of the training species.
+_CLEAR_SHARES_AND_LEADS = (0.15, 1.5), (0.05, 3)
 _ALIGNED_PROTEINS = 8
 # Members of sister families are seldom more alike than this, so more says nothing new.
 _AMPLE_IDENTITY = 0.65
@@ -64,9 +65,11 @@ def by_kmers(ranked: Records) -> Candidates:
 
 def is_doubtful(ranked: Records) -> NDArray[np.bool_]:
     best, second = ranked[:, 0], ranked[:, 1]
-    return np.asarray(
-        (best["normcount"] < _CLEAR_SHARE) | (best["count"] < _CLEAR_LEAD * second["count"])
-    )
+    is_unclear = [
+        (best["normcount"] < share) | (best["count"] < lead * second["count"])
+        for share, lead in _CLEAR_SHARES_AND_LEADS
+    ]
+    return np.asarray(np.all(is_unclear, axis=0))
 
 
 def _family_sizes(model: Model) -> tuple[Integers, Floats]:

@@ -1,7 +1,8 @@
 """A model's HOGs as arrays, and the two questions that k-mers answer about them."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +12,7 @@ from kmerdb.classify.model import Model
 from kmerdb.classify.queries import letter_count
 from kmerdb.hogs.taxonomy import Taxonomy
 from kmerdb.kernels.frames import Queries, frames_for, read_all_frames
-from kmerdb.kernels.hog_families import MATCH, NONE, Lookup, Segments, Trees, rank_families
+from kmerdb.kernels.hog_families import MATCH, NONE, Lookup, OutOfRoomError, Segments, Trees, rank_families
 from kmerdb.kernels.hog_kmers import Records
 from kmerdb.kernels.hog_paths import (
     STEP,
@@ -27,8 +28,9 @@ from kmerdb.storage.hog_rows import HogRows, load_hog_records
 from kmerdb.storage.proteins import load_texts
 from kmerdb.texts import Texts
 
+Result = TypeVar("Result")
 _HIGHEST_CHANCE = 1 - 1e-9
-_FEW_IDS = 200
+_FEW_IDS, _FIRST_ROOM = 200, 1 << 16
 
 
 class Ranking(NamedTuple):
@@ -109,6 +111,7 @@ class Forest:
         find_depths(trees.parents, self._depths)
         self._deepest = np.zeros(len(trees.roots), np.int32)
         np.maximum.at(self._deepest, trees.families, self._depths)
+        self._room = _FIRST_ROOM
         self._surprisals = -np.log(trees.family_chances)
         self._kmers_before = np.append(0, np.cumsum(self.records["kmers"]))
         taxa = range(len(self.taxonomy.names))
@@ -133,26 +136,34 @@ class Forest:
         wanted = np.concatenate([np.empty(0, np.int64), *keys])
         self.rows.fetch(wanted[wanted >= 0])
 
-    def _lookup(self, queries: Segments) -> Lookup:
+    def _with_lookup(self, queries: Segments, work: Callable[[Lookup], Result]) -> Result:
+        """Few queries meet many postings, so `work` is done again if it needs more room."""
         self._fetch(queries)
         size = int((queries.ends - queries.starts).max(initial=0)) + LANES
-        keys, first, positions = np.empty((3, size), np.int32)
-        starts, ends = np.empty((2, size), np.int64)
-        slots = np.empty(4 * size, np.int32)
-        return Lookup(self.rule, self.rows.index, keys, first, slots, positions, starts, ends)
+        keys, first = np.empty((2, size), np.int32)
+        bounds, slots = np.empty((2, size), np.int64), np.empty(4 * size, np.int32)
+        while True:
+            postings = np.empty((2, self._room), np.int32)
+            try:
+                return work(Lookup(self.rule, self.rows.index, keys, first, slots, *bounds, *postings))
+            except OutOfRoomError:
+                self._room = 4 * postings.shape[1]
 
     def rank(self, queries: Segments, most: int, alpha: float) -> Ranking:
         """The segments must not overlap."""
+        return self._with_lookup(queries, lambda lookup: self._rank(lookup, queries, most, alpha))
+
+    def _rank(self, lookup: Lookup, queries: Segments, most: int, alpha: float) -> Ranking:
         least_significance = -math.log(alpha)
         # A count of c is at least as likely as c matches in a row.
         needed = least_significance + math.log(self.trees.family_count)
-        least_counts = np.minimum(needed / self._surprisals, 1 << 30).astype(np.int32)
+        least_counts = np.clip(needed / self._surprisals, 1, 1 << 30).astype(np.int32)
         ranked = np.zeros((len(queries.starts), most + 2), MATCH)
         ranked["family"] = NONE
         clusters, best_hogs = len(self.trees.roots), np.empty(len(queries.residues), np.int32)
         rank_families(
-            self._lookup(queries), self.trees, queries, least_significance, least_counts,
-            np.zeros((clusters, 4), np.int32), np.empty(clusters + 1, np.int32), ranked, best_hogs,
+            lookup, self.trees, queries, least_significance, least_counts,
+            np.zeros(clusters, np.int32), np.empty_like(lookup.hogs), ranked, best_hogs,
         )  # fmt: skip
         return Ranking(ranked[:, :most], best_hogs)
 
@@ -173,9 +184,14 @@ class Forest:
         roots = self.trees.roots[families]
         counts = np.empty((2, (self.trees.last[roots] + 1 - roots).max(initial=0)), np.int64)
         steps = np.empty(self._deepest[families].sum(), STEP)
-        trace_paths(
-            self._lookup(queries), self.trees, self.everywhere if allowed is None else allowed,
-            queries, known.best_hogs if known else np.empty(0, np.int32), counts, matches, bounds,
-            steps,
-        )  # fmt: skip
-        return Paths(matches, bounds, steps[: bounds[-1]])
+
+        def follow(lookup: Lookup) -> Paths:
+            completed = matches.copy()
+            trace_paths(
+                lookup, self.trees, self.everywhere if allowed is None else allowed, queries,
+                known.best_hogs if known else np.empty(0, np.int32), counts, completed, bounds,
+                steps,
+            )  # fmt: skip
+            return Paths(completed, bounds, steps[: bounds[-1]])
+
+        return self._with_lookup(queries, follow)

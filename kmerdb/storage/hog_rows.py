@@ -19,7 +19,7 @@ TABLE = "hog_kmer"
 MOST_HOG_BITS, MOST_POSTINGS = 30, (1 << 32) - 1
 _HOGS_PER_BLOCK = 1 << 16
 _POSTINGS_AT_ONCE = 1 << 19
-_POSTINGS_PER_BUCKET = 4
+_POSTINGS_PER_BUCKET = 1
 
 
 class PackedRows(NamedTuple):

@@ -11,6 +11,7 @@ from kmerdb.kernels.align import (
     align_on_diagonal,
     cells_for,
     diagonal_score,
+    likeliest_stretch,
 )
 from kmerdb.kernels.jit import kernel
 from kmerdb.scoring import blosum62
@@ -20,6 +21,11 @@ from kmerdb.scoring import blosum62
 def on_diagonal(matrix, query, start, end, target, diagonal):
     score = diagonal_score(matrix, query, start, end, target, diagonal)
     return score, align_on_diagonal(matrix, query, start, end, target, diagonal)
+
+
+@kernel
+def guessed(query, start, end, target, diagonal):
+    return likeliest_stretch(query, start, end, target, diagonal)
 
 
 def pair(seed):
@@ -86,3 +92,32 @@ def test_diagonal_alignment_equals_the_reference(seed):
             found.identities,
             found.columns,
         )
+
+
+@pytest.mark.parametrize("length", [2970, 2975, 2980, 6000])
+def test_the_highest_scores_do_not_overflow(length):
+    half = "W" * (length // 2)
+    query, target = half + half, half + "DDD" + half
+    band = Band(PADDING, PADDING + len(query), PADDING, PADDING + len(target), -16, 48)
+    scratch = cells_for(len(query), 48), np.zeros(PADDING + len(query), np.int64)
+    found = align_in_band(blosum62(), padded(query), padded(target), band, *scratch)
+    assert (found.score, found.identities) == (11 * len(query) - 14, len(query))
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_the_guess_is_the_best_run_of_blocks(seed):
+    rng = np.random.default_rng(seed)
+    core = protein(rng, rng.integers(1, 200))
+    before, after = rng.integers(150, size=2)
+    query, target = (
+        protein(rng, before) + middle + protein(rng, after)
+        for middle in (core, relative(rng, core, rng.uniform(0.2, 1), 0))
+    )
+    same = [a == b for a, b in zip(query, target, strict=True)]
+    blocks = [6 * sum(same[at : at + 16]) - 8 for at in range(0, len(same), 16)]
+    best = max(sum(blocks[a:b]) for b in range(len(blocks) + 1) for a in range(b + 1))
+    guess, start, end = guessed(padded(query), PADDING, PADDING + len(query), padded(target), 0)
+    assert guess == best
+    assert PADDING <= start <= end <= PADDING + len(query)
+    inside = blocks[(start - PADDING) // 16 : (end - PADDING + 15) // 16]
+    assert best == max(sum(inside[a:b]) for b in range(len(inside) + 1) for a in range(b + 1))

@@ -72,6 +72,17 @@ def test_frameshift_alignment_equals_the_plain_version(seed):
     assert hit["raw_score"] == plain_score(bases, within, *narrowed)
 
 
+@pytest.mark.parametrize("length", [2970, 2980, 6000])
+def test_the_highest_frameshift_scores_do_not_overflow(length):
+    bases = "TGG" * length
+    found = np.zeros(1, GENE)
+    found["end"], found["first_diagonal"], found["width"] = len(bases), -16, 32
+    targets = targets_of_text([b"W" * length + b"|"], np.zeros(1, np.int32), length + 1)
+    queries = queries_of(sequences_of([("q", bases)]))
+    align_genes(blosum62(), queries, targets, room_for(found), found)
+    assert (found[0]["raw_score"], found[0]["identities"]) == (11 * length, length)
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_a_span_wins_unless_better_winners_hide_most_of_it(seed):
     rng = np.random.default_rng(seed)

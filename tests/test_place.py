@@ -16,6 +16,7 @@ from kmerdb.classify.queries import queries_of
 from kmerdb.evaluation.placement import left_out_species, score
 from kmerdb.formats.sequences import sequences_of
 from kmerdb.kernels.hog_families import binomial_surprise
+from kmerdb.placement import trees
 from kmerdb.placement.placer import Placer
 from kmerdb.placement.reads import hogs_of_hits
 from kmerdb.placement.settings import PlaceMethod, PlaceSettings
@@ -212,6 +213,15 @@ def test_a_placement_does_not_depend_on_its_batch(hog_db):
     for threads in (1, 3):
         together = run("place", hog_db, QUERIES, "-n", 2, "--taxon", "OTTER", "-t", threads)
         assert together.out.partition("\n")[2] == singly.decode()
+
+
+def test_a_query_with_more_postings_than_expected_gets_the_same_rows(hog_db, model, monkeypatch):
+    batch = sequences_of(read_fasta(QUERIES).items())
+    expected = Placer(model, PlaceSettings(top=3)).place(batch).table.to_tsv()
+    monkeypatch.setattr(trees, "_FIRST_ROOM", 20)
+    with Database.open(hog_db) as database:
+        placer = Placer(Model(database), PlaceSettings(top=3))
+        assert placer.place(batch).table.to_tsv() == expected
 
 
 def test_reads_get_the_hog_that_they_support(model, hog_of):

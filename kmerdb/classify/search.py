@@ -58,7 +58,7 @@ class Effort:
         convincing_score=120,
         settled_share=80,
     )
-    shortlist: Shortlist = Shortlist(most=4, one_per_cluster=True)
+    shortlist: Shortlist = Shortlist(most=4, per_cluster=1)
 
 
 DEFAULT = Effort()
@@ -77,7 +77,7 @@ SENSITIVE = Effort(
         convincing_score=140,
         settled_share=85,
     ),
-    shortlist=Shortlist(most=12, one_per_cluster=True),
+    shortlist=Shortlist(most=12, per_cluster=1),
 )
 
 

@@ -43,7 +43,7 @@ def place(
         ),
     ] = None,
     family_alpha: Annotated[
-        float, typer.Option(help="Highest corrected p-value of a family.")
+        float, typer.Option(help="Highest corrected p-value of a family; its root bounds E-values.")
     ] = _USUAL.family_alpha,
     family_confidence: Annotated[
         float,

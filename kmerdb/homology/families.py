@@ -32,7 +32,7 @@ _EFFORT = dataclasses.replace(
     rival_share=0,
     finalists=120,
     plan=SENSITIVE.plan._replace(convincing_score=10**6, settled_share=10**3),
-    shortlist=Shortlist(_MOST_RELATIVES, one_per_cluster=True),
+    shortlist=Shortlist(_MOST_RELATIVES, per_cluster=1),
 )
 
 

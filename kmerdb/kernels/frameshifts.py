@@ -60,8 +60,9 @@ class Room(NamedTuple):
 def room_for(genes: NDArray[np.void]) -> Room:
     bases = (genes["end"] - genes["start"]).astype(np.int64)
     cells = ((bases + _FIRST_ROW) * (genes["width"] + LANES)).max(initial=0)
-    texts = np.empty((3, (bases + genes["width"]).max(initial=0) + PADDING), np.uint8)
-    return Room(np.empty(cells, np.int32), *texts, np.empty(2 * LANES, np.int32))
+    longest = (bases + genes["width"]).max(initial=0) + PADDING
+    residues, aligned, facing = np.empty((3, longest), np.uint8)
+    return Room(np.empty(cells, np.int32), residues, aligned, facing, np.empty(2 * LANES, np.int32))
 
 
 @step
@@ -163,7 +164,9 @@ def _align(matrix: Matrix, targets: Targets, room: Room, cells: Cells, gene: np.
     for cell in range(0, _FIRST_ROW * (band.width + LANES), LANES):
         store(cells, cell, 0)
     lowest, last_row = band.query_start // 3 + band.first_diagonal, band.query_end // 3
-    copy_between_borders(target, band, lowest, last_row + band.first_diagonal + band.width, room.facing)
+    copy_between_borders(
+        target, band, lowest, last_row + band.first_diagonal + band.width, room.facing
+    )
     score = last = 0
     for at in range(band.query_start, band.query_end):
         residue = room.residues[np.uint64(at - band.query_start)]

@@ -31,10 +31,10 @@ _USUAL_PAIR_TENTHS = -7
 
 
 class Shortlist(NamedTuple):
-    """Which finalists are aligned: at most `most`, and perhaps only each cluster's best."""
+    """Which finalists are aligned: the best `most` proteins, and `per_cluster` of one cluster."""
 
     most: int
-    one_per_cluster: bool
+    per_cluster: int
 
 
 class Aligner(NamedTuple):
@@ -152,11 +152,12 @@ def _record(
 
 
 @step
-def _holds(values: Integers, count: int, value: int) -> bool:
-    found = False
-    for at in range(count):
-        found |= values[at] == value
-    return found
+def _has_place(targets: Targets, shortlist: Shortlist, aligned: Integers, protein: int) -> bool:
+    kin, is_new = 0, True
+    for other in aligned:
+        kin += targets.clusters[other] == targets.clusters[protein]
+        is_new &= other != protein
+    return is_new and kin < shortlist.per_cluster
 
 
 @kernel
@@ -170,10 +171,9 @@ def rank_finalists(
         if too_weak or count == shortlist.most:
             break
         protein = protein_at(targets, finalist["position"])
-        group = targets.clusters[protein] if shortlist.one_per_cluster else protein
-        if _holds(work.aligned, count, group):
+        if not _has_place(targets, shortlist, work.aligned[:count], protein):
             continue
-        work.aligned[count] = group
+        work.aligned[count] = protein
         count += 1
         found = _align(matrix, targets, frames, finalists[number:], protein, work)
         if not is_low_complexity(query, found.query_start, found.query_end, work.composition):

@@ -23,7 +23,7 @@ from kmerdb.placement.weights import MEMBERSHIP, PREFERENCE
 # K-mers settle a family with this share of the query's, and this many times the runner-up's.
 # There, alignments changed hardly any call of the training species.
 _CLEAR_SHARES_AND_LEADS = (0.15, 1.5), (0.05, 3)
-_ALIGNED_PROTEINS = 8
+_ALIGNED_PROTEINS, _ALIGNED_KIN = 8, 4
 # Members of sister families are seldom more alike than this, so more says nothing new.
 _AMPLE_IDENTITY = 0.65
 
@@ -90,13 +90,18 @@ def align(
     from kmerdb.kernels.significance import evalues
 
     forest, targets = forest_of(model), model.targets
-    shortlist = Shortlist(_ALIGNED_PROTEINS, one_per_cluster=False)
-    effort = dataclasses.replace(DEFAULT, rival_share=50, finalists=32, shortlist=shortlist)
+    shortlist = Shortlist(_ALIGNED_PROTEINS, per_cluster=_ALIGNED_KIN)
+    # A whole protein's sample of seeds is large enough to meet all its close relatives.
+    plan = DEFAULT.plan._replace(settled_share=40)
+    effort = dataclasses.replace(
+        DEFAULT, rival_share=50, finalists=16, plan=plan, shortlist=shortlist
+    )
     some = queries._replace(starts=queries.starts[chosen], ends=queries.ends[chosen])
     hits = model.searcher.hits(some, _ALIGNED_PROTEINS, effort)
     lengths = segments.ends - segments.starts
     chance = evalues(hits["score"], lengths[chosen, None], targets)
-    is_usable = (chance <= alpha) & (forest.trees.roots[hits["cluster"]] != NONE)
+    # E-values overstate chance, where p-values of overlapping k-mers understate it.
+    is_usable = (chance <= np.sqrt(alpha)) & (forest.trees.roots[hits["cluster"]] != NONE)
     clusters = np.where(is_usable, hits["cluster"], NONE)
     is_same = clusters[:, :, None] == clusters[:, None, :]
     places = np.nonzero(is_usable & ~np.tril(is_same, -1).any(axis=2))
@@ -111,6 +116,8 @@ def align(
     proteins, residues = model.part("family_sizes", lambda _: _family_sizes(model))
     best, second = ranked[numbers, 0], ranked[numbers, 1]
     target_lengths = targets.starts[hits["protein"] + 1] - targets.starts[hits["protein"]]
+    target_spans, root_records = hits["target_end"] - hits["target_start"], forest.records[roots]
+    usual_lengths, is_best = root_records["median_length"].clip(1), best["family"] == families
     features = {
         "constant": np.ones(len(hits)),
         "score": np.log1p(hits["score"]),
@@ -120,15 +127,19 @@ def align(
         "score_range": 1 - kin_scores.sum(axis=1) / is_kin.sum(axis=1) / hits["score"],
         "rival_score": np.minimum(other_scores.max(axis=1) / hits["score"], 2),
         "query_coverage": spans / lengths,
-        "target_coverage": (hits["target_end"] - hits["target_start"]) / target_lengths,
+        "target_coverage": target_spans / target_lengths,
+        "gaps": np.log1p(2 * hits["columns"] - spans - target_spans),
         "aligned_members": np.log1p(is_kin.sum(axis=1)),
+        "aligned_share": is_kin.sum(axis=1) / proteins[families].clip(1, _ALIGNED_KIN),
+        "leads_by_kmers": 1.0 * is_best,
         "matched": np.log1p(matches["count"]),
         "unmatched": np.log1p(matches["kmers"] - matches["count"]),
-        "rival": np.log1p(np.where(best["family"] == families, second["count"], best["count"])),
-        "length_gap": abs(np.log(lengths / forest.records["median_length"][roots].clip(1))),
+        "rival": np.log1p(np.where(is_best, second["count"], best["count"])),
+        "length_gap": abs(np.log(lengths / usual_lengths)),
         "members": np.log1p(proteins[families]),
         # A family whose members share few k-mers has room for a distant query.
         "diversity": forest.kmers_below(roots) / residues[families],
+        "ancestral_kmers": np.log1p(root_records["kmers"] / usual_lengths),
     }
     features |= {f"{name}_squared": features[name] ** 2 for name in ("diversity", "matched")}
     by_alignment = np.minimum(-np.log(chance[places].clip(1e-300)), HIGHEST_SIGNIFICANCE)

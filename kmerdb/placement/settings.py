@@ -20,9 +20,10 @@ DEFAULT_THRESHOLD = {PlaceMethod.ADAPTIVE: 0.4, PlaceMethod.OMAMER: 0.1}
 class PlaceSettings:
     """`threshold` is the least confidence of a subfamily; for OMAmer's rule, its least score.
 
-    `family_alpha` is the highest corrected p-value of a family. `taxon` names the queries'
-    species, or the smallest clade of the species tree that holds it. `family_confidence` is the
-    least probability that an aligned query belongs to the family, and is not only related to it.
+    `family_alpha` is the highest corrected p-value of a family, and its square root the highest
+    E-value of an alignment. `taxon` names the queries' species, or the smallest clade of the
+    species tree that holds it. `family_confidence` is the least probability that an aligned
+    query belongs to the family, and is not only related to it.
     """
 
     method: PlaceMethod = PlaceMethod.ADAPTIVE

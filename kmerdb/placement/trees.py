@@ -12,7 +12,15 @@ from kmerdb.classify.model import Model
 from kmerdb.classify.queries import letter_count
 from kmerdb.hogs.taxonomy import Taxonomy
 from kmerdb.kernels.frames import Queries, frames_for, read_all_frames
-from kmerdb.kernels.hog_families import MATCH, NONE, Lookup, OutOfRoomError, Segments, Trees, rank_families
+from kmerdb.kernels.hog_families import (
+    MATCH,
+    NONE,
+    Lookup,
+    OutOfRoomError,
+    Segments,
+    Trees,
+    rank_families,
+)
 from kmerdb.kernels.hog_kmers import Records
 from kmerdb.kernels.hog_paths import (
     STEP,
@@ -145,7 +153,9 @@ class Forest:
         while True:
             postings = np.empty((2, self._room), np.int32)
             try:
-                return work(Lookup(self.rule, self.rows.index, keys, first, slots, *bounds, *postings))
+                return work(
+                    Lookup(self.rule, self.rows.index, keys, first, slots, *bounds, *postings)
+                )
             except OutOfRoomError:
                 self._room = 4 * postings.shape[1]
 

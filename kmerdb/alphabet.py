@@ -80,8 +80,10 @@ class Pattern:
         first_letters = np.array([ord(letters[0]) for letters in self.classes], np.uint8)
         spelled = np.empty((len(keys), self.k), np.uint8)
         for column in reversed(range(self.k)):
-            keys, digit = np.divmod(keys, len(self.classes))
-            spelled[:, column] = first_letters[digit]
+            # Floor division is vectorised; divmod is not.
+            before = keys // len(self.classes)
+            spelled[:, column] = first_letters.take(keys - before * len(self.classes))
+            keys = before
         return spelled
 
     def keys_of(self, spelled: Bytes) -> Integers:

@@ -48,7 +48,7 @@ def test_info_agrees_with_the_input(example_db):
         assert kmers == sum(low <= clusters <= high for clusters in spread.values())
     assert sum(row["kmers"] for row in info["clusters_per_kmer"]) == len(spread)
     assert sum(row["bytes"] for row in info["table_sizes"]) == example_db.stat().st_size
-    assert len(info["provenance"]["digest"]) == 64
+    assert len(info["provenance"]["digest"]) == 32
 
 
 def test_a_build_stores_its_statistics_and_stale_ones_are_not_used(own_db, monkeypatch):

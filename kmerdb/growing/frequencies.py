@@ -7,33 +7,35 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from kmerdb.alphabet import Bytes
 from kmerdb.building.frequencies import bits_for, counted, posting_width, replace_rows
 from kmerdb.classify.frequency import FrequencyScorer
 from kmerdb.classify.model import Model
 from kmerdb.growing.change import Change, between
 from kmerdb.growing.stored import kmer_chunk, load_lists
-from kmerdb.kernels.kmers import WORD, key_rule
+from kmerdb.kernels.kmers import WORD, Keys, key_rule
 from kmerdb.kernels.merge import Fresh, Lists, highest_kept_value, merge_lists
 from kmerdb.progress import Progress
 from kmerdb.storage.catalog import KmerTable
 from kmerdb.storage.database import Database
-from kmerdb.storage.digest import digest_of_chunks
+from kmerdb.storage.digest import Hasher
 from kmerdb.storage.kmer_rows import KmerRows, index_of
 
 
 class Merged(NamedTuple):
-    """The new table, in memory."""
+    """The new table, in memory. The parts' blobs lie end to end in `packed`."""
 
     entry: KmerTable
     parts: list[KmerRows]
+    packed: Bytes
 
     def digest(self) -> str:
-        return digest_of_chunks(kmer_chunk(self.entry.pattern, rows) for rows in self.parts)
+        return Hasher(kmer_chunk(self.entry.pattern, rows) for rows in self.parts).digest()
 
     def scorer(self, database: Database) -> FrequencyScorer:
-        size = self.entry.postings * self.entry.posting_bytes
-        whole = index_of(database, self.entry, self.parts, self.entry.kmers, size)
-        return FrequencyScorer(database, whole)
+        keys: Keys = np.concatenate([rows.keys for rows in self.parts], dtype=np.int32)
+        sizes = np.concatenate([rows.sizes for rows in self.parts])
+        return FrequencyScorer(database, index_of(self.entry, KmerRows(keys, sizes, self.packed)))
 
 
 def merge(old: Model, entry: KmerTable, change: Change) -> Merged | None:
@@ -54,13 +56,15 @@ def merge(old: Model, entry: KmerTable, change: Change) -> Merged | None:
     kept = max(highest_kept_value(part, numbers) for part in lists)
     width = posting_width(max(kept << bits, int(fresh.values.max(initial=0))), bits)
     entry = dataclasses.replace(entry, posting_bytes=width, target_bits=bits)
-    parts = list(_merged_parts(lists, numbers, fresh, entry))
+    room = sum(len(part.packed) // part.width for part in lists) + len(fresh.keys)
+    packed = np.empty(room * width + WORD, np.uint8)
+    parts = list(_merged_parts(lists, numbers, fresh, entry, packed))
     kmers, size = sum(len(rows.keys) for rows in parts), sum(len(rows.packed) for rows in parts)
-    return Merged(dataclasses.replace(entry, kmers=kmers, postings=size // width), parts)
+    return Merged(dataclasses.replace(entry, kmers=kmers, postings=size // width), parts, packed)
 
 
 def _merged_parts(
-    lists: list[Lists], numbers: NDArray[np.int32], fresh: Fresh, entry: KmerTable
+    lists: list[Lists], numbers: NDArray[np.int32], fresh: Fresh, entry: KmerTable, free: Bytes
 ) -> Iterator[KmerRows]:
     """It empties `lists` as it goes, so that memory holds the table only once."""
     lists[:] = [part for part in lists if len(part.keys)] or lists[:1]
@@ -69,9 +73,9 @@ def _merged_parts(
         old, end = lists.pop(0), int(lists[0].keys[0]) if lists else entry.pattern.key_count
         new, lowest = between(fresh, lowest, end), end
         keys, sizes = np.empty((2, len(old.keys) + len(new.keys)), np.int64)
-        packed = np.empty((len(old.packed) // old.width + len(new.keys)) * width + WORD, np.uint8)
-        count = merge_lists(old, numbers, new, Lists(keys, sizes, packed, width, entry.target_bits))
-        yield KmerRows(keys[:count], sizes[:count], packed[: sizes[:count].sum()])
+        count = merge_lists(old, numbers, new, Lists(keys, sizes, free, width, entry.target_bits))
+        packed, free = np.split(free, [sizes[:count].sum()])
+        yield KmerRows(keys[:count], sizes[:count], packed)
 
 
 def write(database: Database, table: Merged, progress: Progress) -> None:

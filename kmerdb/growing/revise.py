@@ -6,7 +6,6 @@ SQLite writes with one thread, and that is what a change waits for. So all else 
 import contextlib
 import dataclasses
 import functools
-import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -25,7 +24,7 @@ from kmerdb.parallel import usable_cores
 from kmerdb.progress import Progress
 from kmerdb.storage.catalog import KmerTable, read_entry, write_entry
 from kmerdb.storage.database import Database
-from kmerdb.storage.digest import record_digest, recorded_digests, require_intact, vouch_for
+from kmerdb.storage.digest import recorded_digests, require_intact, vouch_for
 from kmerdb.storage.proteins import load_targets
 from kmerdb.storage.publish import edited_copy
 from kmerdb.targets import Targets
@@ -44,6 +43,9 @@ class Aside(contextlib.AbstractContextManager["Aside"]):
     def start(self, job: Callable[[], Result]) -> Callable[[], Result]:
         return self._pool.submit(job).result if self.threads else functools.cache(job)
 
+    def finish(self) -> None:
+        self._pool.submit(lambda: None).result()
+
     def __exit__(self, *_: object) -> None:
         self._pool.shutdown(cancel_futures=True)
 
@@ -58,7 +60,7 @@ class Editor:
         self.revision = Revision(database)
         self.old, self._aside = old, aside
 
-    def finish(self) -> None:
+    def finish(self, while_writing_seeds: Callable[[], object] = lambda: None) -> None:
         """Afterwards the tables are those of a fresh build with the same clusters."""
         database, order = self.database, self.revision.new_order()
         old, start, added = self.old, self._aside.start, self.revision.added_sequences()
@@ -71,6 +73,7 @@ class Editor:
         with database.naming_damage():
             targets = change().after.targets
             with self._writing_frequencies(kmer_entry, merged(), targets):
+                while_writing_seeds()
                 if seed_entry:
                     seeds.write(
                         database, old.database, targets, seed_plan(), self.threads, self.progress
@@ -117,7 +120,7 @@ def editing(path: PathLike, threads: int | None, progress: Progress) -> Iterator
         original.threads, old, digests = 1, Model(original), recorded_digests(original)
         if read_entry(original, "kmer"):
             aside.start(lambda: old.part("kmer", load_lists))
-        check = functools.partial(require_intact, original, _PROTEIN_TABLES)
+        start_check = functools.cache(lambda: aside.start(lambda: _check_proteins(path)))
         with edited_copy(path, emptied=("kmer", "seed")) as database:
             if recorded_digests(database) != digests:
                 raise DatabaseError(f"{path}: another kmerdb command is writing it")
@@ -126,20 +129,17 @@ def editing(path: PathLike, threads: int | None, progress: Progress) -> Iterator
             try:
                 editor = Editor(database, old, aside, progress)
                 yield editor
-                editor.finish()
+                editor.finish(start_check)
             except Exception:
                 # Damage explains a failure best. Waiting also ends the jobs that use the draft.
-                aside.start(check)()
+                aside.finish()
+                start_check()()
                 raise
-            checked = aside.start(check)
-            with ThreadPoolExecutor(1) as waiting:
-                flushed = waiting.submit(_flush, database)
-                record_digest(database)
-            flushed.result()
-            checked()
+            start_check()()
 
 
-def _flush(draft: Database) -> None:
-    """Afterwards the final sync has little to wait for."""
-    with open(draft.path, "rb") as file:
-        os.fsync(file.fileno())
+def _check_proteins(path: PathLike) -> None:
+    """On a connection of its own, which it keeps busy."""
+    with Database.open(path) as original:
+        original.threads = 1
+        require_intact(original, _PROTEIN_TABLES)

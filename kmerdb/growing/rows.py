@@ -215,11 +215,13 @@ def renumber(database: Database, table: str, order: Integers) -> None:
         raise database.damage(f"the numbers in {table} are out of order")
     if np.array_equal(order, np.arange(len(order))):
         return
-    names = database.rows("SELECT name FROM pragma_table_info(?) WHERE name != 'number'", table)
-    columns = ", ".join(name for (name,) in names)
+    declared = database.rows("SELECT name, type FROM pragma_table_info(?) WHERE cid", table)
+    columns = ", ".join(name for name, _ in declared)
+    # Into a table of the same columns, SQLite copies whole records without decoding them.
     database.rows(
-        f"""CREATE TABLE scratch.renumbered (number INTEGER PRIMARY KEY, {columns});
-            INSERT INTO renumbered SELECT number, {columns} FROM main.{table};
+        f"""CREATE TABLE scratch.renumbered (
+                number INTEGER PRIMARY KEY, {", ".join(map(" ".join, declared))});
+            INSERT INTO renumbered SELECT * FROM main.{table};
             DELETE FROM main.{table};
             INSERT INTO main.{table} (number, {columns})
             SELECT place.rowid - 1, {columns}

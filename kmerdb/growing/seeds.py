@@ -8,7 +8,7 @@ import numpy as np
 from kmerdb.alphabet import Bytes
 from kmerdb.building.seeds import seed_pattern, seed_postings, seed_rows
 from kmerdb.growing.change import Change, Flags, between
-from kmerdb.growing.stored import Hasher, require_digest, seed_blobs, seed_chunk
+from kmerdb.growing.stored import require_digest, seed_blobs, seed_chunk
 from kmerdb.kernels.merge import (
     GONE,
     STRETCH_PAGE_BITS,
@@ -28,7 +28,7 @@ from kmerdb.parallel import ordered_map
 from kmerdb.progress import Progress
 from kmerdb.storage.catalog import KmerTable
 from kmerdb.storage.database import Database
-from kmerdb.storage.digest import vouch_for
+from kmerdb.storage.digest import Hasher, vouch_for
 from kmerdb.storage.seed_rows import write_seed_rows
 from kmerdb.targets import Targets
 
@@ -78,8 +78,8 @@ def write(
             yield from part.after.items()
             progress("Writing seeds", done, len(spans))
 
-    with Hasher() as before, Hasher() as after:
-        write_seed_rows(database, pattern, hashed_rows())
+    before, after = Hasher(), Hasher()
+    write_seed_rows(database, pattern, hashed_rows())
     require_digest(old, "seed", before.digest())
     vouch_for(database, "seed", after.digest())
 

@@ -53,7 +53,7 @@ def read_clusters(database: Database) -> list[Cluster]:
 def protein_digests(database: Database) -> list[tuple[str]]:
     """They change with the clusters and their members, but not with later names."""
     return database.rows(
-        "SELECT sha256 FROM table_digest WHERE name IN ('cluster', 'protein') ORDER BY name"
+        "SELECT digest FROM table_digest WHERE name IN ('cluster', 'protein') ORDER BY name"
     )
 
 

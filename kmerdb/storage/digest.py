@@ -3,10 +3,11 @@
 Digests depend on the rows alone, not on pages, free space or SQLite's version.
 """
 
-import hashlib
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
+
+from xxhash import xxh3_128
 
 from kmerdb.storage.database import Database
 from kmerdb.storage.schema import OwnTable, own_tables, quoted
@@ -14,6 +15,8 @@ from kmerdb.storage.schema import OwnTable, own_tables, quoted
 _DIGESTS, _PROVENANCE, _STATISTICS = "table_digest", "provenance", "statistic"
 _BYTES_AT_ONCE, _MOST_ROWS_AT_ONCE = 1 << 20, 4096
 EMPTY = ""
+# No UTF-8 text has this byte.
+END_OF_TEXT = 0xFF
 
 
 def record_digest(database: Database) -> None:
@@ -51,7 +54,7 @@ def _digested(database: Database) -> set[str]:
 
 
 def recorded_digests(database: Database) -> dict[str, str]:
-    return dict(database.rows("SELECT name, sha256 FROM table_digest"))
+    return dict(database.rows("SELECT name, digest FROM table_digest"))
 
 
 def content_digest(database: Database, without: Collection[str] = ()) -> str:
@@ -67,7 +70,7 @@ def content_digest(database: Database, without: Collection[str] = ()) -> str:
         and name not in (_PROVENANCE, _STATISTICS, *without)
         and not table.is_shadow
     )
-    return hashlib.sha256("".join(lines).encode()).hexdigest()
+    return xxh3_128("".join(lines).encode()).hexdigest()
 
 
 def calling_digest(database: Database) -> str:
@@ -104,11 +107,32 @@ def _streams(column: str, kind: str) -> list[str]:
         return [f"group_concat(exact_text({column}), ',') || ','"]
     if kind == "INTEGER":
         return [f"group_concat(quote({column}), ',') || ','"]
+    types = f"group_concat(typeof({column}), '')"
+    if kind == "TEXT":
+        return [types, f"group_concat({column}, x'{END_OF_TEXT:x}') || x'{END_OF_TEXT:x}'"]
     return [
-        f"group_concat(typeof({column}), '')",
+        types,
         f"group_concat(octet_length({column}), ',') || ','",
         f"group_concat({column}, '')",
     ]
+
+
+class Hasher:
+    """Digests a table from chunks, each with the next bytes of each of the table's streams."""
+
+    def __init__(self, chunks: Iterable[Sequence[Any]] = ()) -> None:
+        self._hashes, self._is_empty = defaultdict[int, xxh3_128](xxh3_128), True
+        for chunk in chunks:
+            self.add(chunk)
+
+    def add(self, chunk: Sequence[Any]) -> None:
+        for stream, data in enumerate(chunk):
+            self._hashes[stream].update(data)
+            self._is_empty &= not len(data)
+
+    def digest(self) -> str:
+        whole = xxh3_128(b"".join(running.digest() for running in self._hashes.values()))
+        return EMPTY if self._is_empty else whole.hexdigest()
 
 
 def _table_digest(database: Database, table: OwnTable) -> str:
@@ -117,18 +141,7 @@ def _table_digest(database: Database, table: OwnTable) -> str:
         for column, kind in table.column_types.items()
         for stream in _streams(quoted(column), kind)
     ]
-    return digest_of_chunks(_chunks(database, table, streams))
-
-
-def digest_of_chunks(chunks: Iterable[Sequence[Any]]) -> str:
-    """Each chunk has the next bytes of each of a table's streams."""
-    hashes, is_empty = defaultdict[int, Any](hashlib.sha256), True
-    for chunk in chunks:
-        for stream, data in enumerate(chunk):
-            hashes[stream].update(data)
-            is_empty &= not len(data)
-    whole = hashlib.sha256(b"".join(running.digest() for running in hashes.values()))
-    return EMPTY if is_empty else whole.hexdigest()
+    return Hasher(_chunks(database, table, streams)).digest()
 
 
 def _chunks(database: Database, table: OwnTable, streams: list[str]) -> Iterator[list[bytes]]:

@@ -1,8 +1,11 @@
 """Files that no one else has open yet: written without a journal, and discarded on failure."""
 
 import contextlib
+import os
 import tempfile
+import threading
 from collections.abc import Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import apsw
@@ -15,7 +18,7 @@ from kmerdb.storage.database import Database
 from kmerdb.storage.digest import record_digest, require_intact
 from kmerdb.storage.statistics import record_statistics
 
-_CACHE_KIB = 65536
+_CACHE_KIB, _SECONDS_BETWEEN_FLUSHES = 65536, 0.25
 
 
 def _without_journal(database: Database, part: str = "main") -> None:
@@ -24,15 +27,36 @@ def _without_journal(database: Database, part: str = "main") -> None:
 
 
 @contextlib.contextmanager
+def _flushing(path: Path) -> Iterator[None]:
+    """Keep the disk busy while a file is written, so that its final sync has little to wait for."""
+    is_done = threading.Event()
+
+    def flush(descriptor: int) -> None:
+        while not is_done.wait(_SECONDS_BETWEEN_FLUSHES):
+            os.fsync(descriptor)
+
+    with open(path, "rb") as file, ThreadPoolExecutor(1) as pool:
+        flushed = pool.submit(flush, file.fileno())
+        try:
+            yield
+        finally:
+            is_done.set()
+    # The system reports a failed write only once.
+    flushed.result()
+
+
+@contextlib.contextmanager
 def writing_draft(path: Path, name: str, original: Database | None = None) -> Iterator[Database]:
     """An open transaction, and a throwaway schema named `scratch`. Digests follow the writes."""
     with (
+        _flushing(path),
         temporary_beside(path) as scratch,
         Database.connect(path, name, writable=True) as database,
         # A second handle, so that the caller's threads can take the first one's lock.
         Database(database.connection, name).using(),
     ):
         database.rows("ATTACH ? AS scratch", str(scratch.absolute()))
+        database.rows(f"PRAGMA scratch.page_size = {database.value('PRAGMA page_size')}")
         for part in ("main", "scratch"):
             _without_journal(database, part)
         database.is_draft, database.original = True, original

@@ -86,26 +86,33 @@ def load_index(database: Database, entry: KmerTable, keys: Integers | None = Non
     """The whole table, or the rows of some distinct keys."""
     if keys is None:
         room = entry.kmers, entry.postings * entry.posting_bytes
-        return index_of(database, entry, all_kmer_rows(database, entry), *room)
+        return index_of(entry, _joined(database, all_kmer_rows(database, entry), *room))
     spelled = entry.pattern.spell(keys).view(f"S{entry.pattern.k}").ravel().astype(str).tolist()
     rows = _select(database, entry, "kmer IN (SELECT value FROM json_each(?))", json.dumps(spelled))
-    return index_of(database, entry, [rows], len(rows.keys), len(rows.packed))
+    return index_of(entry, _joined(database, [rows], len(rows.keys), len(rows.packed)))
 
 
-def index_of(
-    database: Database, entry: KmerTable, parts: Iterable[KmerRows], kmers: int, size: int
-) -> KmerIndex:
-    keys, starts = np.full(kmers + 1, _END_KEY, np.int32), np.zeros(kmers + 1, np.int64)
-    packed, done = np.empty(size + WORD, np.uint8), 0
+def _joined(database: Database, parts: Iterable[KmerRows], kmers: int, size: int) -> KmerRows:
+    keys, sizes = np.empty(kmers, np.int32), np.empty(kmers, np.int64)
+    packed, done, filled = np.empty(size + WORD, np.uint8), 0, 0
     for part in parts:
-        end, start = done + len(part.keys), starts[done]
-        if end > kmers or start + len(part.packed) > size:
+        rows, blobs = slice(done, done + len(part.keys)), slice(filled, filled + len(part.packed))
+        done, filled = rows.stop, blobs.stop
+        if done > kmers or filled > size:
             raise database.damage("the kmer table has more rows than it should")
-        keys[done:end], starts[done + 1 : end + 1] = part.keys, start + np.cumsum(part.sizes)
-        packed[start : start + len(part.packed)] = part.packed
-        done = end
-    if done < kmers or starts[-1] < size:
+        keys[rows], sizes[rows], packed[blobs] = part
+    if done < kmers or filled < size:
         raise database.damage("the kmer table has fewer rows than it should")
+    return KmerRows(keys, sizes, packed)
+
+
+def index_of(entry: KmerTable, rows: KmerRows) -> KmerIndex:
+    """The blobs must be followed by a spare word."""
+    kmers, packed = len(rows.keys), rows.packed
+    keys, starts = (
+        np.append(rows.keys, _END_KEY).astype(np.int32),
+        np.append(0, rows.sizes.cumsum()),
+    )
     layout, key_count = (entry.posting_bytes, entry.target_bits), entry.pattern.key_count
     if key_count <= 2 * kmers:
         return KmerIndex(

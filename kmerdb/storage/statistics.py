@@ -76,8 +76,15 @@ def table_sizes(database: Database) -> dict[str, int]:
 
 def _measure_trees(database: Database, known: dict[str, int]) -> dict[str, int]:
     trees = database.rows("SELECT name FROM main.sqlite_schema WHERE rootpage > 0")
-    return {
-        name: known.get(name)
-        or database.value("SELECT pgsize FROM dbstat('main', 1) WHERE name = ?", name)
-        for name in ("sqlite_schema", *(name for (name,) in trees))
-    }
+    names = ["sqlite_schema", *(name for (name,) in trees)]
+
+    def size_of(reader: Database, name: str) -> int:
+        query = "SELECT pgsize FROM dbstat('main', 1) WHERE name = ?"
+        return known.get(name) or int(reader.value(query, name))
+
+    sizes = (
+        database.read_each(size_of, names)
+        if database.is_draft
+        else [size_of(database, name) for name in names]
+    )
+    return dict(zip(names, sizes, strict=True))

@@ -17,10 +17,10 @@ INPUTS = {
     "hifi": "real/pacbio_hifi_Ecoli_K12.fastq.gz",
     "Escherichia": "genomes/Escherichia_coli_UMN026.fna.xz",
     "Eubacterium": "genomes/Eubacterium_ramulus_ATCC29099.fna.xz",
+    "Prevotella": "genomes/Prevotella_bergensis_DSM17361.fna.xz",
     "Thermotoga": "genomes/Thermotoga_maritima_MSB8.fna.xz",
 }
-# On a whole chromosome DIAMOND leaves out genes that it finds on pieces of this length.
-PIECE = 20_000
+CHROMOSOMES = {"Escherichia", "Thermotoga"}
 LONG_READ_MODE = ["--range-culling", "--top", 10, "-F", 15, "-c1"]
 FIELDS = ["qseqid", "sseqid", "qstart", "qend", "sstart", "send", "bitscore", "evalue", "pident"]
 
@@ -70,23 +70,6 @@ def share_covered(these, those):
     return f"of {len(covered)}: {np.mean(touched):.3f} overlap, {np.mean(covered):.3f} by half"
 
 
-def in_pieces(source, target):
-    """Pieces that overlap by half, each named by its sequence and offset."""
-    with open(target, "w") as out:
-        for record in SeqIO.parse(source, "fasta"):
-            for start in range(0, len(record), PIECE // 2):
-                out.write(f">{record.id}@{start}\n{record.seq[start : start + PIECE]}\n")
-    return target
-
-
-def joined(hits):
-    whole = defaultdict(list)
-    for piece, own in hits.items():
-        query, offset = piece.rsplit("@", 1)
-        whole[query] += [(low + int(offset), high + int(offset), back) for low, high, back in own]
-    return whole
-
-
 def as_fasta(source, target):
     with xopen(source) as text:
         SeqIO.convert(text, "fastq" if "fastq" in source.name else "fasta", target, "fasta")
@@ -96,9 +79,7 @@ def as_fasta(source, target):
 def compare(given, name):
     work, threads = given.work, given.threads
     queries = as_fasta(given.data / "reads" / INPUTS[name], work / f"{name}.fa")
-    calls, default, sensitive = (
-        work / f"{name}.{run}.tsv" for run in ("k", "default", "sensitive")
-    )
+    calls, default = work / f"{name}.k.tsv", work / f"{name}.default.tsv"
     diamond = ["diamond", "blastx", "-d", work / "ref", "-p", threads]
     diamond += [*LONG_READ_MODE, "--outfmt", 6, *FIELDS]
     peer = measure(*diamond, "-q", queries, "-o", default)
@@ -109,14 +90,12 @@ def compare(given, name):
     report(f"{name}, kmerdb", f"{ours}; {peer.seconds / ours.seconds:.1f}x")
     found = kmerdb_calls(calls)
     report(f"{name}, DIAMOND's genes found", share_covered(genes_of(diamond_hits(default)), found))
-    if not sensitive.exists():
-        measure(*diamond, "-q", queries, "--sensitive", "-o", sensitive)
-    report(f"{name}, calls on a --sensitive hit", share_covered(found, diamond_hits(sensitive)))
-    if name in given.pieces:
-        if not (pieces := work / f"{name}.pieces.tsv").exists():
-            cut = in_pieces(queries, work / "pieces.fa")
-            measure(*diamond, "-q", cut, "--sensitive", "-o", pieces)
-        report(f"{name}, the same in pieces", share_covered(found, joined(diamond_hits(pieces))))
+    # By default DIAMOND gives each protein one place on a query, which a chromosome outgrows.
+    for more in ([], ["--max-hsps", "0"])[: 1 + (name in CHROMOSOMES)]:
+        if not (hits := work / f"{name}.sensitive{''.join(more)}.tsv").exists():
+            measure(*diamond, "-q", queries, "--sensitive", *more, "-o", hits)
+        what = " ".join([f"{name}, calls on a hit of --sensitive", *more])
+        report(what, share_covered(found, diamond_hits(hits)))
 
 
 def scaling(given):
@@ -136,7 +115,6 @@ def main():
     arguments = parser(__doc__)
     parts = [*INPUTS, "scaling"]
     arguments.add_argument("--parts", nargs="+", choices=parts, default=parts)
-    arguments.add_argument("--pieces", nargs="*", choices=INPUTS, default=["Thermotoga"])
     given = arguments.parse_args()
     for part in given.parts:
         scaling(given) if part == "scaling" else compare(given, part)

@@ -222,25 +222,31 @@ def beside(what, ours, theirs):
     report(f"{what}: kmerdb", f"{ours}; {theirs.seconds / ours.seconds:.1f} times as fast")
 
 
+def timed_species(options):
+    return [species for species, clade in chosen(options, HELD_OUT) if clade == "plants"]
+
+
 def build(options):
     """The other timings use this part's files."""
     proteomes, orthoxml, tree = inputs = inputs_of(options, "plants")
-    (hidden := options.work / "hidden.txt").write_text("SALPU\n")
-    theirs = measure(
-        options.omamer, "mkdb", "--db", options.work / "SALPU.h5", "--orthoxml", orthoxml,
-        "--species_tree", tree, "--sequences", *proteomes, "--hidden_taxa", hidden,
-        "--nthreads", options.threads,
-    )  # fmt: skip
-    path, more = options.work / "SALPU.db", ("--hide-taxon", "SALPU", "-t", options.threads)
-    beside("build", measure(*build_command(path, *inputs, *more)), theirs)
+    for species in timed_species(options):
+        (hidden := options.work / "hidden.txt").write_text(f"{species}\n")
+        (path := options.work / f"{species}.h5").unlink(missing_ok=True)
+        theirs = measure(
+            options.omamer, "mkdb", "--db", path, "--orthoxml", orthoxml, "--species_tree", tree,
+            "--sequences", *proteomes, "--hidden_taxa", hidden, "--nthreads", options.threads,
+        )  # fmt: skip
+        more = "--hide-taxon", species, "-t", options.threads
+        ours = measure(*build_command(path.with_suffix(".db"), *inputs, *more))
+        beside(f"{species} build", ours, theirs)
 
 
-def time_both(options, what, records):
-    queries = write_fasta(options.work / "queries.faa", records)
+def time_both(options, species, what, records):
+    queries, path = write_fasta(options.work / "queries.faa", records), options.work / species
     search = "--query", queries, "--out", options.work / "omamer.tsv", "--nthreads", options.threads
-    theirs = measure(options.omamer, "search", "--db", options.work / "SALPU.h5", *search)
-    ours = time_place(options, options.work / "SALPU.db", records)
-    beside(what, ours, theirs)
+    theirs = measure(options.omamer, "search", "--db", path.with_suffix(".h5"), *search)
+    ours = time_place(options, path.with_suffix(".db"), records)
+    beside(f"{species} {what}", ours, theirs)
     return ours, theirs
 
 
@@ -256,16 +262,17 @@ def proteome_of(options, species):
 
 def search(options):
     """The steady rate, between one proteome and many copies of it, leaves out the start."""
-    records = proteome_of(options, "SALPU")
-    many = [(number, records[number % len(records)][1]) for number in range(STEADY_QUERIES)]
-    few = time_both(options, "a proteome", records)
-    costs = time_both(options, f"{STEADY_QUERIES:,} queries", many)
-    for name, start, cost in zip(("kmerdb", "omamer"), few, costs, strict=True):
-        rate = (len(many) - len(records)) / (cost.seconds - start.seconds)
-        report(f"steady state: {name}", f"{rate:,.0f} queries/s")
-    path, backwards = options.work / "SALPU.db", [("x", records[0][1][::-1])]
-    report("one query", time_place(options, path, records[:1]))
-    report("one query that is aligned", time_place(options, path, backwards))
+    for species in timed_species(options):
+        records = proteome_of(options, species)
+        many = [(number, records[number % len(records)][1]) for number in range(STEADY_QUERIES)]
+        few = time_both(options, species, "a proteome", records)
+        costs = time_both(options, species, f"{STEADY_QUERIES:,} queries", many)
+        for name, start, cost in zip(("kmerdb", "omamer"), few, costs, strict=True):
+            rate = (len(many) - len(records)) / (cost.seconds - start.seconds)
+            report(f"{species} steady state: {name}", f"{rate:,.0f} queries/s")
+        path, backwards = options.work / f"{species}.db", [("x", records[0][1][::-1])]
+        report(f"{species} one query", time_place(options, path, records[:1]))
+        report(f"{species} one query that is aligned", time_place(options, path, backwards))
 
 
 def write_copies(options):

@@ -89,7 +89,7 @@ def test_saved_forms_give_the_clean_result(example_db, tmp_path, form):
     assert run("classify", example_db, tmp_path / "saved.fq.gz").out == clean.out
 
 
-@pytest.mark.parametrize("content", [b"", gzip.compress(b""), b"\n\n"])
+@pytest.mark.parametrize("content", [b"", gzip.compress(b"", mtime=0), b"\n\n"])
 @METHODS
 def test_empty_input_gives_a_header(example_db, tmp_path, content, method):
     (tmp_path / "empty").write_bytes(content)
@@ -102,7 +102,7 @@ def test_empty_input_gives_a_header(example_db, tmp_path, content, method):
 @pytest.mark.parametrize(
     ("content", "words"),
     [
-        (gzip.compress(READS.read_bytes())[:-300], ["cut short"]),
+        (gzip.compress(READS.read_bytes(), mtime=0)[:-300], ["cut short"]),
         (lzma.compress(READS.read_bytes())[:-300], ["cut short"]),
         (FASTQ[:-40].encode(), ["record 10", "read9", "quality"]),
         ((FASTA + FASTQ).encode(), ["record 10", "'@'"]),

@@ -326,3 +326,28 @@ def test_naming_clusters_does_not_part_a_study_from_its_model(sheet, own_db, tmp
     assert run("rename", own_db, cluster, "my enzyme").code == 0
     assert "my enzyme" in run("table", tmp_path / "named", "--by", "name", "--db", own_db).out
     assert run(*counting).code == 0
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "are_mates"),
+    [
+        ("r{}/1", "r{}/2", True),
+        ("M1:7:{} 1:N:0:ACGT", "M1:7:{} 2:N:0:ACGT", True),
+        ("SRR1.{0} {0} length=150", "SRR1.{0} {0} length=150", True),
+        ("ERR1.{0} {0}/1", "ERR1.{0} {0}/2", True),
+        ("read{}", "read{}", False),
+        ("r{}/1", "r{}/1", False),
+    ],
+)
+def test_a_long_file_of_first_then_second_mates_is_refused(count, sheet, first, second, are_mates):
+    records = [
+        (name.format(number), bases)
+        for name, bases in ((first, noise(150, 1)), (second, noise(150, 2)))
+        for number in range(1, 8001)
+    ]
+    write(sheet.parent / "joined.fq", records)
+    sheet.write_text("sample,fastq_1\njoined,joined.fq\n")
+    outcome = count()
+    assert outcome.code == are_mates
+    assert ("joined.fq, record 8001" in outcome.err and "twice" in outcome.err) == are_mates
+    assert count("--pairing", "none", out="apart").code == 0

@@ -67,7 +67,7 @@ def test_score_gives_the_best_hit_of_each_pair(tmp_path):
     "saved",
     [
         codecs.BOM_UTF8 + REPORT.replace("\n", "\r\n").encode(),
-        gzip.compress(REPORT.encode()),
+        gzip.compress(REPORT.encode(), mtime=0),
         f"\n{REPORT}\0{REPORT}\0".encode(),
         REPORT.rstrip().encode(),
         REPORT.replace("\n", "\n\n", 10).encode(),

@@ -156,7 +156,7 @@ def test_functions_agree_with_the_views(example_db):
         "## made by a tool\n#" + CLEAN.replace(",\n", ",NA\n") + "## 2 rows\n",
         CLEAN.replace(",", " , "),
         CLEAN.replace("K00001", '"K00001"'),
-        gzip.compress(CLEAN.encode()),
+        gzip.compress(CLEAN.encode(), mtime=0),
     ],
 )
 def test_tables_load_however_they_were_saved(own_db, tmp_path, content):

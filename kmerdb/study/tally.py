@@ -22,6 +22,7 @@ from kmerdb.parallel import ordered_map
 from kmerdb.progress import Progress
 from kmerdb.study.folder import COUNTS, ENTRY
 from kmerdb.study.sheet import Sample
+from kmerdb.study.stacked import refusing_stacked_mates
 from kmerdb.vocabulary import Molecule
 
 CALLS = "calls.tsv.gz"
@@ -73,6 +74,8 @@ class Counter:
         chunks = [fragments_of(files, sample.mates, self.pairing, self.molecule)]
         pairing = Pairing.AUTO if self.pairing is Pairing.INTERLEAVED else self.pairing
         chunks += [read_fragments(file, None, pairing, self.molecule) for file in sample.orphans]
+        if self.pairing is not Pairing.NONE:
+            chunks = [refusing_stacked_mates(some) for some in chunks]
         return (batch for chunk in itertools.chain(*chunks) for batch in chunk.split(BATCH_SIZE))
 
     def _work(self, batch: Fragments) -> tuple[Integers, list[int], dict[str, bytes]]:

@@ -3,6 +3,8 @@ executor: slurm
 jobs: 100
 keep-going: true
 latency-wait: 60
+# Without accounting (sacct), Snakemake must ask the queue whether a job is done:
+# slurm-status-command: squeue
 # default-resources:
 #   slurm_account: my-account
 #   slurm_partition: my-partition

@@ -121,6 +121,7 @@ class Kmerdb:
         top: int = PlaceSettings.top,
         family_only: bool = False,
         members: bool = False,
+        family_confidence: float = PlaceSettings.family_confidence,
     ) -> "Results":
         """Place proteins in families and subfamilies, lazily. It takes what `classify` takes."""
         from kmerdb.explore.inputs import batches_of
@@ -129,7 +130,9 @@ class Kmerdb:
 
         rule = _choice(PlaceMethod, method) or PlaceSettings.method
         placer = self._placer(
-            PlaceSettings(rule, threshold, family_alpha, top, family_only, taxon, members)
+            PlaceSettings(
+                rule, threshold, family_alpha, top, family_only, taxon, members, family_confidence
+            )
         )
         if self._preload:
             self.model.part("all HOG k-mers", lambda _: placer.forest.rows.fetch())

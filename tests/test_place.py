@@ -308,3 +308,9 @@ def test_parity_with_omamer_on_real_proteins(tmp_path):
     }
     theirs = read_table(data / "holdout" / "PANTR" / "omamer.tsv.gz")
     assert np.mean([ours[row["qseqid"]] == row["hogid"] for row in theirs]) >= 0.99
+
+
+def test_a_subset_of_an_import_is_refused_by_the_sources_name(imported_db, tmp_path):
+    ((cluster,),) = query(imported_db, "SELECT min(id) FROM cluster")
+    outcome = run("export", imported_db, "--cluster", cluster, "-o", tmp_path / "part.db")
+    outcome.assert_refused("imported.db was imported without sequences")

@@ -46,6 +46,14 @@ def listed(ids: Iterable[str]) -> str:
     return json.dumps(list(ids))
 
 
+def require_changeable(database: Database) -> None:
+    if database.rows("SELECT 1 FROM kmer_table WHERE name = 'hog_kmer' AND NOT rebuildable"):
+        raise DatabaseError(
+            f"{database.name} was imported without sequences, so the k-mers of its HOGs "
+            "cannot be changed"
+        )
+
+
 class Revision:
     """Until `renumber`, the old rows keep their numbers, and new ones follow them."""
 
@@ -60,11 +68,7 @@ class Revision:
     def delete(self, proteins: Collection[str], clusters: Collection[str]) -> None:
         """A cluster goes with its last protein, and proteins go with their cluster."""
         rows = self._database.rows
-        if rows("SELECT 1 FROM kmer_table WHERE name = 'hog_kmer' AND NOT rebuildable"):
-            raise DatabaseError(
-                f"{self._database.name} was imported without sequences, so the k-mers of its HOGs "
-                "cannot be changed"
-            )
+        require_changeable(self._database)
         shrunk = self._clusters_of(proteins).difference(clusters)
         self._note_changes(shrunk)
         rows(f"DELETE FROM protein WHERE id IN {LISTED}", listed(proteins))

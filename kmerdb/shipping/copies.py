@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from kmerdb.formats.files import PathLike, refuse_to_overwrite, temporary_beside
-from kmerdb.growing.rows import LISTED, listed
+from kmerdb.growing.rows import LISTED, listed, require_changeable
 from kmerdb.progress import Progress, silent
 from kmerdb.shipping.derived import rebuildable_tables
 from kmerdb.shipping.selection import Criteria, Selection, select
@@ -32,6 +32,7 @@ def export_database(
         is_subset = selection != Selection()
         if is_subset:
             source.require_whole()
+            require_changeable(source)
         progress("Checking digests", 0, None)
         unused = rebuildable_tables(source) if slim and not is_subset else ()
         require_intact(source, own_tables().keys() - {"table_digest", *unused})

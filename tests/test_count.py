@@ -351,3 +351,24 @@ def test_a_long_file_of_first_then_second_mates_is_refused(count, sheet, first, 
     assert outcome.code == are_mates
     assert ("joined.fq, record 8001" in outcome.err and "twice" in outcome.err) == are_mates
     assert count("--pairing", "none", out="apart").code == 0
+
+
+@pytest.mark.parametrize("name", ["SRR7.{0} {0} length=150", "ERR7.{0} {0}/{1}", "r_{0} {1}:N:0"])
+def test_single_reads_that_count_from_one_are_no_mates(count, sheet, name):
+    records = [(name.format(n, 2 - n % 2), gene(A, n)[:150]) for n in range(1, 30)]
+    write(sheet.parent / "single.fq", records)
+    sheet.write_text("sample,fastq_1\nsingle,single.fq\n")
+    assert "29 of 29 fragments" in count().err
+
+
+def test_asking_for_reads_keeps_the_calls_and_the_reverse(count, sheet):
+    for out, turns in (
+        ("a", [["--calls"], ["--reads-of", A]]),
+        ("b", [["--reads-of", A], ["--calls"]]),
+    ):
+        for options in turns:
+            assert count(*options, out=out).code == 0
+        assert {"calls.tsv.gz", "reads_1.fastq.gz"} <= {
+            file.name for file in (sheet.parent / out / "samples/gut").iterdir()
+        }
+        assert count("--calls", "--reads-of", A, out=out).err.count("in an earlier run") == 3

@@ -284,3 +284,14 @@ def test_a_members_own_name_ends_a_transferred_one(own_db, tmp_path):
     succeed("add", own_db, tmp_path / "new.faa")
     named = rows(own_db, "SELECT name, origin FROM cluster_name WHERE cluster = ?", cluster)
     assert named == [("enolase", "original")]
+
+
+def test_ncbis_proteomes_are_named_after_their_assemblies(tmp_path):
+    files = [tmp_path / assembly / "protein.faa" for assembly in ("GCF_000001.1", "GCA_000002.3")]
+    for file, source in zip(files, ("alpha.faa", "beta.faa"), strict=True):
+        file.parent.mkdir()
+        file.write_bytes((EXAMPLES / source).read_bytes())
+    succeed("build", tmp_path / "x.db", "--proteins", files[0])
+    succeed("add", tmp_path / "x.db", files[1])
+    genomes = rows(tmp_path / "x.db", "SELECT DISTINCT genome FROM protein_origin ORDER BY 1")
+    assert genomes == [("GCA_000002.3",), ("GCF_000001.1",)]

@@ -162,3 +162,21 @@ def test_verdicts_equal_the_plain_version():
         assert [verdict["rival_score"], verdict["score"]] == sorted(scores.values())[-2:]
         assert scores[chosen] == verdict["score"]
         assert not verdict["rival_score"] or scores[verdict["rival"]] == verdict["rival_score"]
+
+
+@pytest.mark.parametrize("name", ["SRR7.{}", "read_{}", "run:{}"])
+@pytest.mark.parametrize("orphans", [(), (1,), (1, 2)])
+def test_equal_ids_that_count_from_one_are_mates(example_db, tmp_path, name, orphans):
+    records = [
+        (name.format(number), bases)
+        for number, both in enumerate(zip(*pairs(CLUSTERS), strict=True), 1)
+        for _, bases in both[: 1 if number in orphans else 2]
+    ]
+    rows = run("classify", example_db, write(tmp_path / "both.fq", records)).rows
+    assert [row["query"] for row in rows] == [name.format(n + 1) for n in range(len(CLUSTERS))]
+    assert [n for n, row in enumerate(rows, 1) if row["mates"] == "NA"] == list(orphans)
+
+
+def test_a_file_of_one_pair_with_equal_ids_is_one_fragment(example_db, tmp_path):
+    records = interleaved(*pairs(CLUSTERS[:1], marks=("", "")))
+    assert len(run("classify", example_db, write(tmp_path / "one.fq", records)).rows) == 1

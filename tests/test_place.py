@@ -5,6 +5,7 @@ from collections import Counter
 from fractions import Fraction
 from shutil import copy
 
+import h5py
 import numpy as np
 import pytest
 from conftest import SHARED, needs_shared, run
@@ -314,3 +315,18 @@ def test_a_subset_of_an_import_is_refused_by_the_sources_name(imported_db, tmp_p
     ((cluster,),) = query(imported_db, "SELECT min(id) FROM cluster")
     outcome = run("export", imported_db, "--cluster", cluster, "-o", tmp_path / "part.db")
     outcome.assert_refused("imported.db was imported without sequences")
+
+
+def test_an_import_keeps_no_path_or_date(tmp_path):
+    source = copy(HOGS / "omamer.h5", tmp_path / "source.h5")
+    with h5py.File(source, "r+") as file:
+        file.attrs["oma_standalone_version"] = file.attrs["source"] = "/home/someone/hogs.orthoxml"
+    assert run("import", "omamer", source, tmp_path / "x.db").code == 0
+    content = (tmp_path / "x.db").read_bytes()
+    assert b"omamer_version" in content
+    assert b"someone" not in content and b"timestamp" not in content
+
+
+def test_adding_a_hidden_species_says_that_it_is_hidden_no_more(hog_db, tmp_path):
+    outcome = run("add", copy(hog_db, tmp_path / "x.db"), HOGS / "proteins.faa")
+    assert f"; {len(of_species('OTTER'))} known ones got their sequences" in outcome.err

@@ -3,6 +3,7 @@
 import itertools
 import json
 import operator
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -62,7 +63,7 @@ class Stage:
         for path in paths:
             self.file_names.append(Path(path).name)
             for batch in read_sequences(path):
-                self._add(batch, stem(path))
+                self._add(batch, _genome_name(path))
                 count += len(batch)
                 progress("Reading proteins", count, None)
 
@@ -131,6 +132,13 @@ class Stage:
             connection.executemany(
                 "INSERT INTO cluster VALUES (?, ?, ?, ?, ?, ?)", _clusters_of(members)
             )
+
+
+def _genome_name(path: PathLike) -> str:
+    """NCBI Datasets calls every proteome protein.faa, in a folder named after the assembly."""
+    folder = Path(path).absolute().parent.name
+    is_from_ncbi = stem(path) == "protein" and re.fullmatch(r"GC[AF]_\d+\.\d+", folder)
+    return folder if is_from_ncbi else stem(path)
 
 
 def _clusters_of(members: Iterable[Any]) -> Iterator[tuple[int, str, str, str, int, int]]:

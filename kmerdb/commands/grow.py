@@ -48,6 +48,7 @@ def add(
         f"{added.joined:,} proteins joined clusters, and {added.founding:,} founded "
         f"{added.new_clusters:,} new ones"
         + (f"; {added.known:,} were there already" if added.known else "")
+        + (f"; {added.completed:,} known ones got their sequences" if added.completed else "")
         + (f"; {added.left_out:,} left out" if leave_out else "")
     )
     say_contents(path)

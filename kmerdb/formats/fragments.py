@@ -157,18 +157,19 @@ def _of_one_file(chunks: Chunks, pairing: Pairing) -> Iterator[Fragments]:
     head, chunks = _peek(chunks)
     is_required = pairing is Pairing.INTERLEAVED
     if head and (is_required or (pairing is Pairing.AUTO and head.molecule is Molecule.DNA)):
-        yield from _Interleaved(is_required, is_required or _looks_interleaved(head)).read(chunks)
+        suffixes = mate_suffixes(head.ids.take(slice(-1)), head.ids.take(slice(1, None)))
+        # Where mates have equal ids, as the archives' do, X.1 and X.2 are two fragments.
+        has_equal_ids = int((suffixes == 0).sum()) >= max(int((suffixes > 0).sum()), 1)
+        if has_equal_ids:
+            suffixes[suffixes > 0] = STRANGERS
+        any_mark = is_required or _looks_interleaved(head, suffixes)
+        yield from _Interleaved(is_required, any_mark, has_equal_ids).read(chunks)
     else:
         yield from map(Fragments, chunks)
 
 
-def _neighbour_suffixes(records: Sequences) -> Integers:
-    return mate_suffixes(records.ids.take(slice(-1)), records.ids.take(slice(1, None)))
-
-
-def _looks_interleaved(head: Sequences) -> bool:
+def _looks_interleaved(head: Sequences, suffixes: Integers) -> bool:
     """Whether ids without /1 and /2 come in twos: equal, or with some other mark."""
-    suffixes = _neighbour_suffixes(head)
     firsts = np.flatnonzero(suffixes != STRANGERS)
     if not len(firsts) or (np.diff(firsts) == 1).any() or not _could_be_mates(head):
         return False
@@ -183,6 +184,7 @@ class _Interleaved(NamedTuple):
 
     is_required: bool
     any_mark: bool
+    has_equal_ids: bool
 
     def read(self, chunks: Iterable[Sequences]) -> Iterator[Fragments]:
         is_taken = False
@@ -204,8 +206,9 @@ class _Interleaved(NamedTuple):
 
     def _suffixes(self, reads: Sequences, mates: Sequences) -> Integers:
         suffixes = mate_suffixes(reads.ids, mates.ids)
-        if not self.any_mark:
-            suffixes[(suffixes != 2) | ~_has_slash(reads)] = STRANGERS
+        if self.has_equal_ids or not self.any_mark:
+            is_slashed = (suffixes == 2) & _has_slash(reads)
+            suffixes[~is_slashed & ((suffixes != 0) | (not self.any_mark))] = STRANGERS
         if not self.is_required:
             longer = np.maximum(reads.letters.lengths, mates.letters.lengths)
             suffixes[longer > LONGEST_MATE] = STRANGERS

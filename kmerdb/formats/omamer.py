@@ -15,6 +15,11 @@ from kmerdb.formats.files import PathLike, require_files
 
 _AT_ONCE = 1 << 20
 _PROTEINS_AT_ONCE = 1 << 16
+# The other attributes may hold a date, or the path of a file.
+_FACTS = (
+    "omamer_version", "database_hash", "root_level", "min_fam_size", "min_fam_completeness",
+    "filter_logic", "include_younger_fams",
+)  # fmt: skip
 _NEEDED = ("HOG", "HOGIDBuffer", "Protein", "Species", "Taxonomy", "Index/TableIndex")
 
 
@@ -38,7 +43,7 @@ class OmamerFile:
         # The list is a pickle, which is only scanned, since loading it could run code.
         scanned = pickletools.genops(bytes(settings.get("hidden_taxa", b".")))
         self.hidden_taxa = [value for _, value, _ in scanned if isinstance(value, str)]
-        self.facts = {key: text(value) for key, value in file.attrs.items() if key.islower()}
+        self.facts = {key: text(file.attrs[key]) for key in _FACTS if key in file.attrs}
 
     def columns(self, table: str, *names: str) -> list[NDArray[Any]]:
         rows = self._file[table].fields(list(names))[:]

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, BinaryIO, NoReturn, Self
+from io import BufferedReader
+from typing import Any, BinaryIO, NoReturn, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -123,7 +124,9 @@ class _Parser:
             ):
                 # Doubling keeps the time linear for a record that spans many chunks.
                 fresh = stream.read(min(max(CHUNK_BYTES, len(rest)), MAX_RECORD_BYTES - len(rest)))
-            is_final, rest = not fresh, rest + fresh
+                # A small file is one batch, so that all its records show how it is paired.
+                is_final = not cast(BufferedReader, stream).peek(1)
+            rest += fresh
             if not self.mark:
                 rest = self._skip_preamble(rest, is_final)
             if self.mark:

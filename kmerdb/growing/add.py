@@ -22,12 +22,16 @@ from kmerdb.storage.proteins import load_texts
 
 
 class Added(NamedTuple):
-    """Counts of proteins, and of the clusters that `founding` make up."""
+    """Counts of proteins, and of the clusters that `founding` make up.
+
+    The file had the `known` ones, and the `completed` ones without their sequences.
+    """
 
     joined: int
     founding: int
     new_clusters: int
     known: int
+    completed: int
     left_out: int
 
 
@@ -80,6 +84,9 @@ def _add_to(
     known = dict(
         database.rows(f"SELECT id, cluster FROM protein WHERE id IN {LISTED}", listed(staged))
     )
+    completed = database.value(
+        f"SELECT count(*) FROM protein WHERE id IN {LISTED} AND sequence IS NULL", listed(known)
+    )
     new = without(staged, known)
     places = hogs.place(editor.old, new, taxon, threads, progress) if has_hogs(database) else {}
     joined = {name: place.family for name, place in places.items()}
@@ -100,7 +107,9 @@ def _add_to(
     if has_hogs(database):
         hogs.insert_members(database, joined, places, taxon)
     _record_files(database, stage.file_names)
-    return Added(len(joined), len(rest), len(cluster_of), len(known), len(left_out))
+    return Added(
+        len(joined), len(rest), len(cluster_of), len(known) - completed, completed, len(left_out)
+    )
 
 
 def _copies_of_stored(database: Database, proteins: Proteins) -> dict[str, str]:

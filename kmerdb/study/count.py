@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import os
+import shutil
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -75,11 +76,16 @@ def count_samples(
                 is_chosen = not only or sample.name in only
                 record = {**run, **_request(sample, folder, extras if is_chosen else Extras())}
                 is_redone = replace and is_chosen
-                earlier_totals = None if is_redone else _earlier_totals(folder, sample, record)
+                before = None if is_redone else _earlier_record(folder, sample, record)
+                earlier_totals = (
+                    before["totals"] if before and _has_extras(before, record) else None
+                )
                 if not (is_chosen or earlier_totals):
                     continue
                 try:
-                    totals = earlier_totals or _count(counter, folder, sample, record, progress)
+                    totals = earlier_totals or _count(
+                        counter, folder, sample, record, before, progress
+                    )
                 except InputError as fault:
                     failed[sample.name] = str(fault)
                     tell(f"{sample.name} failed: {fault}")
@@ -145,8 +151,8 @@ def _state(file: Path) -> list[int] | None:
     return None
 
 
-def _earlier_totals(folder: Path, sample: Sample, now: dict[str, Any]) -> dict[str, int] | None:
-    """The totals of an earlier run on the same files. Files deleted since count as unchanged."""
+def _earlier_record(folder: Path, sample: Sample, now: dict[str, Any]) -> dict[str, Any] | None:
+    """That of an earlier run on the same files. Files deleted since count as unchanged."""
     with contextlib.suppress(InputError, LookupError, TypeError, ValueError):
         then = stored.read_json(stored.sample_folder(folder, sample.name) / stored.SAMPLE)
         stored.refuse_other_origin(then, now, (folder, folder))
@@ -154,21 +160,36 @@ def _earlier_totals(folder: Path, sample: Sample, now: dict[str, Any]) -> dict[s
         if (
             now["files"] == then["files"]
             and all(state in (None, earlier) for state, earlier in states)
-            and now["calls"] <= then["calls"]
-            and now["reads_of"] in ([], then["reads_of"])
             and stored.read_entries(folder, sample.name)["count"].sum() == then["totals"]["calls"]
         ):
-            return {name: int(then["totals"][name]) for name in stored.TOTALS}
+            return {
+                "totals": {name: int(then["totals"][name]) for name in stored.TOTALS},
+                "calls": bool(then["calls"]),
+                "reads_of": then["reads_of"],
+            }
     return None
 
 
-def _count(
-    counter: "Counter", folder: Path, sample: Sample, record: dict[str, Any], progress: Progress
-) -> dict[str, int]:
-    from kmerdb.study.outputs import replacing_folder
+def _has_extras(then: dict[str, Any], now: dict[str, Any]) -> bool:
+    return now["calls"] <= then["calls"] and now["reads_of"] in ([], then["reads_of"])
 
-    with replacing_folder(stored.sample_folder(folder, sample.name)) as partial:
+
+def _count(
+    counter: "Counter", folder: Path, sample: Sample, record: dict[str, Any],
+    before: dict[str, Any] | None, progress: Progress,
+) -> dict[str, int]:  # fmt: skip
+    """The calls or reads of a run `before`, on the same files, stay unless they are made anew."""
+    from kmerdb.study.outputs import replacing_folder
+    from kmerdb.study.tally import CALLS
+
+    target = stored.sample_folder(folder, sample.name)
+    with replacing_folder(target) as partial:
         totals = counter.count(sample, partial, progress)
+        for extra, pattern in (("calls", CALLS), ("reads_of", "reads*.gz")):
+            if before and not record[extra]:
+                record = {**record, extra: before[extra]}
+                for file in target.glob(pattern):
+                    shutil.copyfile(file, partial / file.name)
         stored.write_json(partial / stored.SAMPLE, {**record, "totals": totals})
     return totals
 

@@ -14,7 +14,9 @@ from kmerdb.vocabulary import Molecule
 
 _MATE_NUMBER = re.compile(r"/([12])(?:\s|$)|\s([12]):[YN]:")
 # The archives give one id to the two mates of a fragment, and to nothing else.
-_ARCHIVE_ID = re.compile(r"[SED]RR\d+\.\d+(?:\.[12])?")
+_ARCHIVE_ID = re.compile(r"([SED]RR\d+\.\d+)(?:\.[12])?")
+# Besides its mate, a read X.1 matches itself, X.2 and X.3, and their mates.
+_MOST_LOOKALIKES = 8
 
 
 def refusing_stacked_mates(chunks: Iterable[Fragments]) -> Iterator[Fragments]:
@@ -31,11 +33,11 @@ def refusing_stacked_mates(chunks: Iterable[Fragments]) -> Iterator[Fragments]:
 
 def _refuse_its_mate(first: Sequences, reads: Sequences) -> None:
     suffixes = mate_suffixes(first.ids.take(np.zeros(len(reads), np.int64)), reads.ids)
-    for number in np.flatnonzero(suffixes != STRANGERS)[:2].tolist():
+    for number in np.flatnonzero(suffixes != STRANGERS)[:_MOST_LOOKALIKES].tolist():
         if _are_mates(first, reads.take(slice(number, number + 1))):
             raise InputError(
                 f"{reads.where(number)}: this is the mate of an earlier read, so fragments would "
-                "count twice. Give the mates as two files or, to count them apart, --pairing none"
+                "count twice. Give the mates as two files, or side by side in one"
             )
 
 
@@ -44,7 +46,14 @@ def _are_mates(one: Sequences, other: Sequences) -> bool:
     letters = {one.letters.at(0), other.letters.at(0)}
     if max(map(len, letters)) > LONGEST_MATE:
         return False
+    if _fragment_of(one) != _fragment_of(other):
+        return False
     marks = [_MATE_NUMBER.search(read.headers.at(0)) for read in (one, other)]
     if {mark and (mark[1] or mark[2]) for mark in marks} == {"1", "2"}:
         return True
     return len(letters) == 2 and bool(_ARCHIVE_ID.fullmatch(one.ids.at(0)))
+
+
+def _fragment_of(read: Sequences) -> str:
+    name = re.sub("/[12]$", "", read.ids.at(0))
+    return found[1] if (found := _ARCHIVE_ID.fullmatch(name)) else name

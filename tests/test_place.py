@@ -1,6 +1,8 @@
 """Placing proteins and reads."""
 
 import math
+import subprocess
+import sys
 from collections import Counter
 from fractions import Fraction
 from shutil import copy
@@ -8,7 +10,7 @@ from shutil import copy
 import h5py
 import numpy as np
 import pytest
-from conftest import SHARED, needs_shared, run
+from conftest import ROOT, SHARED, needs_shared, run
 from hog_fixtures import HOGS, INPUTS, TREE, build, query, read_fasta, read_table
 
 from kmerdb.alphabet import decode, encode
@@ -330,3 +332,14 @@ def test_an_import_keeps_no_path_or_date(tmp_path):
 def test_adding_a_hidden_species_says_that_it_is_hidden_no_more(hog_db, tmp_path):
     outcome = run("add", copy(hog_db, tmp_path / "x.db"), HOGS / "proteins.faa")
     assert f"; {len(of_species('OTTER'))} known ones got their sequences" in outcome.err
+
+
+def test_cached_kernels_load_without_numbas_array_functions(hog_db):
+    """Those import scipy, which takes a quarter of one query's time."""
+    script = f"""
+import sys, kmerdb
+kmerdb.open({str(hog_db)!r}).place("MKTAYIAKQRQISFVKSHFSRQLEERLGLIEVQ").to_pandas()
+print("numba.np.arraymath" in sys.modules)"""
+    for _ in range(2):
+        loaded = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True)
+    assert loaded == "False\n"

@@ -94,11 +94,11 @@ def _find_lists(lookup: Lookup, size: int) -> None:
 def _join_lists(lookup: Lookup, size: int) -> int:
     """Later loops are over all postings: one for each list would be mispredicted at every end."""
     words, mask = lookup.table.words, (1 << lookup.table.hog_bits) - 1
-    if (lookup.ends[:size].sum() - lookup.starts[:size].sum()) + LANES > len(lookup.hogs):
-        raise OutOfRoomError
     found = 0
     for position in range(size):
         start, length = lookup.starts[position], lookup.ends[position] - lookup.starts[position]
+        if found + length + LANES > len(lookup.hogs):
+            raise OutOfRoomError
         at = 0
         while at == 0 or at < length:
             store(lookup.hogs, found + at, load(words, start + at) & mask)

@@ -76,14 +76,18 @@ class Benchmark:
         # A small change compiles the kernels that merge.
         (self.work / "few.faa").write_text(">".join(genomes[0].read_text().split(">")[:20]))
         self.kmerdb("add", grown, self.work / "few.faa")
-        anew = self.kmerdb("build", database, "--proteins", self.proteins, "--force")
+        anew = self.kmerdb("build", database, "--proteins", self.proteins, "--force", repeats=3)
         report("cluster and build", anew)
         for genome in genomes:
-            # `add` replaces the file, so a link spares the original.
-            grown.unlink()
-            grown.hardlink_to(database)
-            cost = self.kmerdb("add", grown, genome)
-            report(f"add {genome.stem}", f"{cost}; {cost.seconds / anew.seconds:.2f} of a build")
+            costs = []
+            for _ in range(3):
+                # `add` replaces the file, so a link spares the original.
+                grown.unlink()
+                grown.hardlink_to(database)
+                costs.append(self.kmerdb("add", grown, genome))
+            shares = ", ".join(f"{cost.seconds / anew.seconds:.3f}" for cost in costs)
+            best = min(costs, key=lambda cost: cost.seconds)
+            report(f"add {genome.stem}", f"{best}; {shares} of the fastest build")
         grown.unlink()
 
 

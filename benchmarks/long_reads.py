@@ -20,7 +20,6 @@ INPUTS = {
     "Prevotella": "genomes/Prevotella_bergensis_DSM17361.fna.xz",
     "Thermotoga": "genomes/Thermotoga_maritima_MSB8.fna.xz",
 }
-CHROMOSOMES = {"Escherichia", "Thermotoga"}
 LONG_READ_MODE = ["--range-culling", "--top", 10, "-F", 15, "-c1"]
 FIELDS = ["qseqid", "sseqid", "qstart", "qend", "sstart", "send", "bitscore", "evalue", "pident"]
 
@@ -90,8 +89,8 @@ def compare(given, name):
     report(f"{name}, kmerdb", f"{ours}; {peer.seconds / ours.seconds:.1f}x")
     found = kmerdb_calls(calls)
     report(f"{name}, DIAMOND's genes found", share_covered(genes_of(diamond_hits(default)), found))
-    # By default DIAMOND gives each protein one place on a query, which a chromosome outgrows.
-    for more in ([], ["--max-hsps", "0"])[: 1 + (name in CHROMOSOMES)]:
+    # By default DIAMOND gives each protein one place on a query, which a genome outgrows.
+    for more in ([], ["--max-hsps", "0"])[: 1 + INPUTS[name].startswith("genomes")]:
         if not (hits := work / f"{name}.sensitive{''.join(more)}.tsv").exists():
             measure(*diamond, "-q", queries, "--sensitive", *more, "-o", hits)
         what = " ".join([f"{name}, calls on a hit of --sensitive", *more])

@@ -101,3 +101,14 @@ def test_agrees_with_kmermaid(small_db):
         if float(row["score"]) >= 7
     ]
     assert np.mean(same) >= 0.994
+
+
+@pytest.mark.parametrize("least_support", [10, 11, 40, 255, 256, 300, 397, 1e9])
+def test_the_sieve_lets_every_high_support_through(tmp_path, least_support):
+    whole = protein(np.random.default_rng(0), 400)
+    lengths = [13, 14, 15, 43, 44, 258, 259, 260, 304, 400]
+    supports = [len({whole[at : at + 5] for at in range(length - 4)}) for length in lengths]
+    batch = sequences_of([("", whole[:length]) for length in lengths], Molecule.PROTEIN)
+    with Database.open(database_of(tmp_path, {"whole": [whole]})) as database:
+        found = Model(database).frequencies.best(queries_of(batch), 0, least_support)
+    assert found["support"].tolist() == [s * (s >= least_support) for s in supports]

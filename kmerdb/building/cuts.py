@@ -51,7 +51,8 @@ def find_cuts(
     """
     scorer.load_whole()
     guesses = {
-        (molecule, length): int(min(cut, _HIGHEST_FLOOR)) for molecule, length, cut in earlier
+        (molecule, length): int(max(min(cut, _HIGHEST_FLOOR), 0.8 * cut))
+        for molecule, length, cut in earlier
     }
     kinds = [(molecule, length) for molecule, lengths in LENGTHS.items() for length in lengths]
     found = ordered_map(

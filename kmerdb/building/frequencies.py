@@ -57,9 +57,10 @@ def replace_rows(
 ) -> None:  # fmt: skip
     database.rows("DELETE FROM kmer; DELETE FROM counter")
     kmers = size = 0
-    for rows in parts:
-        write_kmer_rows(database, pattern, rows, width)
-        kmers, size = kmers + len(rows.keys), size + len(rows.packed)
+    with database.appending():
+        for rows in parts:
+            write_kmer_rows(database, pattern, rows, width)
+            kmers, size = kmers + len(rows.keys), size + len(rows.packed)
     rebuildable, bits = frequency_scale is None, cluster_bits(database)
     entry = KmerTable(
         TABLE, pattern, rebuildable, kmers, size // width, width, bits, frequency_scale

@@ -1,41 +1,49 @@
 """Bring the frequency table up to date, counting k-mers only in the clusters that changed."""
 
 import dataclasses
+import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from kmerdb.alphabet import Bytes
 from kmerdb.building.frequencies import bits_for, counted, posting_width, replace_rows
 from kmerdb.classify.frequency import FrequencyScorer
 from kmerdb.classify.model import Model
-from kmerdb.growing.change import Change, between
-from kmerdb.growing.stored import kmer_chunk, load_lists
-from kmerdb.kernels.kmers import WORD, Keys, key_rule
-from kmerdb.kernels.merge import Fresh, Lists, highest_kept_value, merge_lists
+from kmerdb.growing.change import Change
+from kmerdb.growing.stored import StoredLists, kmer_chunk, load_lists
+from kmerdb.kernels.kmers import WORD, key_rule
+from kmerdb.kernels.merge import Lists, highest_kept_value, merge_lists
 from kmerdb.progress import Progress
 from kmerdb.storage.catalog import KmerTable
 from kmerdb.storage.database import Database
 from kmerdb.storage.digest import Hasher
 from kmerdb.storage.kmer_rows import KmerRows, index_of
 
+_BYTES_AT_ONCE = 1 << 20
+
 
 class Merged(NamedTuple):
-    """The new table, in memory. The parts' blobs lie end to end in `packed`."""
+    """The new table, in memory. A spare word follows its blobs."""
 
     entry: KmerTable
-    parts: list[KmerRows]
-    packed: Bytes
+    rows: KmerRows
+
+    def parts(self) -> list[KmerRows]:
+        keys, sizes, packed = self.rows
+        starts = np.append(0, sizes.cumsum())
+        marks = np.searchsorted(starts, [*range(0, starts[-1], _BYTES_AT_ONCE), starts[-1]])
+        return [
+            KmerRows(keys[first:end], sizes[first:end], packed[starts[first] : starts[end]])
+            for first, end in itertools.pairwise(dict.fromkeys(marks.tolist()))
+        ]
 
     def digest(self) -> str:
-        return Hasher(kmer_chunk(self.entry.pattern, rows) for rows in self.parts).digest()
+        return Hasher(kmer_chunk(self.entry.pattern, rows) for rows in self.parts()).digest()
 
     def scorer(self, database: Database) -> FrequencyScorer:
-        keys: Keys = np.concatenate([rows.keys for rows in self.parts], dtype=np.int32)
-        sizes = np.concatenate([rows.sizes for rows in self.parts])
-        return FrequencyScorer(database, index_of(self.entry, KmerRows(keys, sizes, self.packed)))
+        return FrequencyScorer(database, index_of(self.entry, self.rows))
 
 
 def merge(old: Model, entry: KmerTable, change: Change) -> Merged | None:
@@ -52,44 +60,38 @@ def merge(old: Model, entry: KmerTable, change: Change) -> Merged | None:
         counts, clusters = np.divmod(fresh.values, 1 << bits)
         scaled = counts * entry.frequency_scale / np.diff(change.after.firsts)[clusters]
         fresh.values[:] = np.maximum(scaled.round(), 1).astype(np.int64) << bits | clusters
-    lists, numbers = old.part("kmer", load_lists), change.new_numbers(is_fresh)
-    kept = max(highest_kept_value(part, numbers) for part in lists)
+    stored, numbers = old.part("kmer", load_lists), change.new_numbers(is_fresh)
+    kept = highest_kept_value(stored.lists, numbers)
     width = posting_width(max(kept << bits, int(fresh.values.max(initial=0))), bits)
-    entry = dataclasses.replace(entry, posting_bytes=width, target_bits=bits)
-    room = sum(len(part.packed) // part.width for part in lists) + len(fresh.keys)
-    packed = np.empty(room * width + WORD, np.uint8)
-    parts = list(_merged_parts(lists, numbers, fresh, entry, packed))
-    kmers, size = sum(len(rows.keys) for rows in parts), sum(len(rows.packed) for rows in parts)
-    return Merged(dataclasses.replace(entry, kmers=kmers, postings=size // width), parts, packed)
+    keys, sizes = np.empty((2, len(stored.lists.keys) + len(fresh.keys)), np.int64)
+    packed = _room_to_merge(stored, len(fresh.keys), width)
+    count = merge_lists(stored.lists, numbers, fresh, Lists(keys, sizes, packed, width, bits))
+    postings = int(sizes[:count].sum()) // width
+    entry = dataclasses.replace(
+        entry, kmers=count, postings=postings, posting_bytes=width, target_bits=bits
+    )
+    return Merged(entry, KmerRows(keys[:count].astype(np.int32), sizes[:count], packed))
 
 
-def _merged_parts(
-    lists: list[Lists], numbers: NDArray[np.int32], fresh: Fresh, entry: KmerTable, free: Bytes
-) -> Iterator[KmerRows]:
-    """It empties `lists` as it goes, so that memory holds the table only once."""
-    lists[:] = [part for part in lists if len(part.keys)] or lists[:1]
-    lowest, width = 0, entry.posting_bytes
-    while lists:
-        old, end = lists.pop(0), int(lists[0].keys[0]) if lists else entry.pattern.key_count
-        new, lowest = between(fresh, lowest, end), end
-        keys, sizes = np.empty((2, len(old.keys) + len(new.keys)), np.int64)
-        count = merge_lists(old, numbers, new, Lists(keys, sizes, free, width, entry.target_bits))
-        packed, free = np.split(free, [sizes[:count].sum()])
-        yield KmerRows(keys[:count], sizes[:count], packed)
+def _room_to_merge(stored: StoredLists, fresh: int, width: int) -> Bytes:
+    """It starts so far before the old postings that writing never catches up with reading."""
+    old = stored.lists
+    size = (len(old.packed) // old.width + fresh) * max(width, old.width) + 3 * WORD
+    return stored.room[-size:] if size <= len(stored.room) else np.empty(size, np.uint8)
 
 
 def write(database: Database, table: Merged, progress: Progress) -> None:
-    def parts() -> Iterator[KmerRows]:
-        for done, rows in enumerate(table.parts, 1):
+    def parts(whole: list[KmerRows]) -> Iterator[KmerRows]:
+        for done, rows in enumerate(whole, 1):
             yield rows
-            progress("Writing k-mers", done, len(table.parts))
+            progress("Writing k-mers", done, len(whole))
 
     entry = table.entry
-    replace_rows(database, entry.pattern, parts(), entry.posting_bytes, entry.frequency_scale)
-    # Stored, the lists' lengths need not be counted from the table.
-    spread = np.bincount(
-        np.concatenate([rows.sizes for rows in table.parts]) // entry.posting_bytes
+    replace_rows(
+        database, entry.pattern, parts(table.parts()), entry.posting_bytes, entry.frequency_scale
     )
+    # Stored, the lists' lengths need not be counted from the table.
+    spread = np.bincount(table.rows.sizes // entry.posting_bytes)
     database.rows("DELETE FROM statistic WHERE kind = 'kmers'")
     for clusters in np.flatnonzero(spread).tolist():
         database.rows(

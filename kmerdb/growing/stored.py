@@ -1,6 +1,7 @@
 """Read the k-mer tables as they were, and digest rows so that they need no second reading."""
 
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from kmerdb.kernels.kmers import WORD
 from kmerdb.kernels.merge import Lists
 from kmerdb.storage.database import Database
 from kmerdb.storage.digest import END_OF_TEXT, Hasher, recorded_digests
-from kmerdb.storage.kmer_rows import KmerRows, all_kmer_rows, frequency_entry
+from kmerdb.storage.kmer_rows import KmerRows, all_kmer_rows, frequency_entry, joined
 from kmerdb.storage.schema import own_tables
 from kmerdb.storage.seed_rows import is_sound_row
 
@@ -40,15 +41,29 @@ def require_digest(database: Database, table: str, found: str) -> None:
         raise database.damage(f"the table {table} does not match its digest")
 
 
-def load_lists(database: Database) -> list[Lists]:
-    """The frequency table, in parts."""
-    entry, parts, hasher = frequency_entry(database), [], Hasher()
-    for rows in all_kmer_rows(database, entry):
-        packed, keys = np.append(rows.packed, np.zeros(WORD, np.uint8)), rows.keys.astype(int)
-        parts.append(Lists(keys, rows.sizes, packed, entry.posting_bytes, entry.target_bits))
-        hasher.add(kmer_chunk(entry.pattern, rows))
+class StoredLists(NamedTuple):
+    """The blobs lie at the end of `room`, so that a merge can write over those it has read."""
+
+    lists: Lists
+    room: Bytes
+
+
+def load_lists(database: Database) -> StoredLists:
+    """The frequency table."""
+    entry, hasher = frequency_entry(database), Hasher()
+
+    def parts() -> Iterator[KmerRows]:
+        for rows in all_kmer_rows(database, entry):
+            hasher.add(kmer_chunk(entry.pattern, rows))
+            yield rows
+
+    # Memory is only taken as it is written.
+    size = entry.postings * entry.posting_bytes + WORD
+    room = np.empty(size + size // 2, np.uint8)
+    keys, sizes, packed = joined(database, parts(), entry.kmers, room[-size:])
     require_digest(database, "kmer", hasher.digest())
-    return parts
+    lists = Lists(keys.astype(int), sizes, packed, entry.posting_bytes, entry.target_bits)
+    return StoredLists(lists, room)
 
 
 def seed_blobs(database: Database, numbers: range) -> dict[int, Bytes]:

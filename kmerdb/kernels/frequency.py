@@ -20,6 +20,8 @@ BEST = np.dtype([
     ("cluster", np.int32), ("frame", np.int32),
 ])  # fmt: skip
 SIEVE_SLOTS = 1 << 15
+# Up to this many k-mers, asking for only eight of them still sifts well.
+_MOST_IN_BITS, _FULL_SLOT = 10, 255
 _LISTS_AHEAD, _CACHE_LINE = 3, 64
 
 
@@ -126,24 +128,29 @@ def _slot(postings: Bytes, at: int, mask: int) -> int:
 
 
 @step
-def _count_in_sieve(postings: Bytes, width: int, mask: int, sieve: Bytes) -> None:
-    """A slot counts with a run of set bits, which stops at eight without a test."""
+def _one_more(count: int, in_bits: bool) -> int:
+    """A run of set bits stops at eight without a test. A number goes on to 255."""
+    return 2 * count + 1 if in_bits else count + (count < _FULL_SLOT)
+
+
+@step
+def _count_in_sieve(postings: Bytes, width: int, mask: int, sieve: Bytes, in_bits: bool) -> None:
     at = 0
     while at + 3 * width < len(postings):
         for posting in range(4):
             slot = _slot(postings, at + posting * width, mask)
-            sieve[slot] = 2 * sieve[slot] + 1
+            sieve[slot] = _one_more(sieve[slot], in_bits)
         at += 4 * width
     for posting in range(3):
         # Past the list's end a spare slot is counted, which is cheaper than a branch.
         here = at + posting * width
         slot = _slot(postings, min(here, len(postings)), mask)
         slot = slot if here < len(postings) else np.uint64(SIEVE_SLOTS)
-        sieve[slot] = 2 * sieve[slot] + 1
+        sieve[slot] = _one_more(sieve[slot], in_bits)
 
 
 @step
-def _sift(index: KmerIndex, entries: Keys, level: int, sieve: Bytes) -> bool:
+def _sift(index: KmerIndex, entries: Keys, level: int, sieve: Bytes, in_bits: bool) -> bool:
     """Count k-mers by a cluster's low bits, and tell whether any slot reaches a level.
 
     This table fits the fastest cache, and shows for most frames that no cluster can pass.
@@ -154,7 +161,12 @@ def _sift(index: KmerIndex, entries: Keys, level: int, sieve: Bytes) -> bool:
         coming = entries[min(at + _LISTS_AHEAD, len(entries) - 1)]
         for line in range(1, 9):
             prefetch(packed, min(starts[coming] + line * _CACHE_LINE, starts[coming + 1]))
-        _count_in_sieve(packed[starts[entry] : starts[entry + 1]], index.posting_bytes, mask, sieve)
+        postings = packed[starts[entry] : starts[entry + 1]]
+        # Each way of counting gets a loop of its own.
+        if in_bits:
+            _count_in_sieve(postings, index.posting_bytes, mask, sieve, True)
+        else:
+            _count_in_sieve(postings, index.posting_bytes, mask, sieve, False)
     highest = np.uint8(0)
     for slot in range(mask + 1):
         highest = np.uint8(highest | sieve[np.uint64(slot)])
@@ -215,8 +227,10 @@ def _score_frame(
     least_support: float, best: np.void,
 ) -> None:  # fmt: skip
     # Each k-mer adds at most 1 to the support.
-    level = (1 << min(math.ceil(least_support), 8)) - 1
-    if level == 0 or _sift(index, entries, level, tally.sieve):
+    needed = math.ceil(min(least_support, _FULL_SLOT))
+    in_bits = needed <= _MOST_IN_BITS
+    level = (1 << min(needed, 8)) - 1 if in_bits else needed
+    if level == 0 or _sift(index, entries, level, tally.sieve, in_bits):
         distinct = entries[: _drop_repeats(entries, tally)]
         for cluster in tally.summed[: _add_up(index, clusters, distinct, level, tally)]:
             score = tally.sums[cluster, 0] / clusters.divisors[cluster]

@@ -18,7 +18,7 @@ from kmerdb.storage import schema
 Part = TypeVar("Part")
 Result = TypeVar("Result")
 BUSY_MILLISECONDS = 30_000
-_MOST_READERS, _LEAST_ROW_BYTES = 4, 8
+_MOST_READERS, _LEAST_ROW_BYTES, _APPENDING_KIB = 4, 8, 2048
 _WRITES = (apsw.SQLITE_INSERT, apsw.SQLITE_UPDATE, apsw.SQLITE_DELETE)
 
 
@@ -155,6 +155,14 @@ class Database:
             yield
         except DamageError as fault:
             raise (fault if str(fault).startswith(self.name) else self.damage(str(fault))) from None
+
+    @contextlib.contextmanager
+    def appending(self) -> Iterator[None]:
+        """Rows in order of key need few pages, and those are best kept in the processor's cache."""
+        usual = self.value("PRAGMA main.cache_size")
+        self.rows(f"PRAGMA main.cache_size = -{_APPENDING_KIB}")
+        yield
+        self.rows(f"PRAGMA main.cache_size = {usual}")
 
     @contextlib.contextmanager
     def using(self) -> Iterator[apsw.Connection]:

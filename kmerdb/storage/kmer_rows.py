@@ -85,16 +85,19 @@ def all_kmer_rows(database: Database, entry: KmerTable) -> Iterator[KmerRows]:
 def load_index(database: Database, entry: KmerTable, keys: Integers | None = None) -> KmerIndex:
     """The whole table, or the rows of some distinct keys."""
     if keys is None:
-        room = entry.kmers, entry.postings * entry.posting_bytes
-        return index_of(entry, _joined(database, all_kmer_rows(database, entry), *room))
+        packed = np.empty(entry.postings * entry.posting_bytes + WORD, np.uint8)
+        return index_of(
+            entry, joined(database, all_kmer_rows(database, entry), entry.kmers, packed)
+        )
     spelled = entry.pattern.spell(keys).view(f"S{entry.pattern.k}").ravel().astype(str).tolist()
     rows = _select(database, entry, "kmer IN (SELECT value FROM json_each(?))", json.dumps(spelled))
-    return index_of(entry, _joined(database, [rows], len(rows.keys), len(rows.packed)))
+    return index_of(entry, rows._replace(packed=np.append(rows.packed, np.zeros(WORD, np.uint8))))
 
 
-def _joined(database: Database, parts: Iterable[KmerRows], kmers: int, size: int) -> KmerRows:
+def joined(database: Database, parts: Iterable[KmerRows], kmers: int, packed: Bytes) -> KmerRows:
+    """The blobs must fill `packed` but for a spare word."""
     keys, sizes = np.empty(kmers, np.int32), np.empty(kmers, np.int64)
-    packed, done, filled = np.empty(size + WORD, np.uint8), 0, 0
+    size, done, filled = len(packed) - WORD, 0, 0
     for part in parts:
         rows, blobs = slice(done, done + len(part.keys)), slice(filled, filled + len(part.packed))
         done, filled = rows.stop, blobs.stop

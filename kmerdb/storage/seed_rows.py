@@ -27,11 +27,12 @@ def write_seed_rows(
 ) -> None:
     database.rows("DELETE FROM seed")
     seeds = postings = 0
-    for number, blob in rows:
-        database.rows("INSERT INTO seed VALUES (?, ?)", number, blob.data)
-        directory = blob[:DIRECTORY_BYTES].view("<u4")
-        seeds += int(np.count_nonzero(np.diff(directory)))
-        postings += int(directory[-1])
+    with database.appending():
+        for number, blob in rows:
+            database.rows("INSERT INTO seed VALUES (?, ?)", number, blob.data)
+            directory = blob[:DIRECTORY_BYTES].view("<u4")
+            seeds += int(np.count_nonzero(np.diff(directory)))
+            postings += int(directory[-1])
     entry = KmerTable(TABLE, pattern, True, seeds, postings, POSTING_BYTES, 8 * POSITION_BYTES)
     write_entry(database, entry)
 

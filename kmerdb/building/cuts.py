@@ -22,6 +22,8 @@ _DECOYS = {Molecule.DNA: 5000, Molecule.PROTEIN: 1000}
 _MOST_LETTERS = {Molecule.DNA: 900_000, Molecule.PROTEIN: 400_000}
 # Scoring is far quicker when supports below a floor need not be exact, so high floors come first.
 _HIGHEST_FLOOR = 8
+# A high cut may fall a little when the model changes, and a guess above it is wasted.
+_SHARE_OF_HIGH_CUT = 0.8
 _FLOORS = {Molecule.DNA: (4, 2, 0), Molecule.PROTEIN: (_HIGHEST_FLOOR, 4, 2, 0)}
 
 # A molecule, a length and its cut.
@@ -51,7 +53,7 @@ def find_cuts(
     """
     scorer.load_whole()
     guesses = {
-        (molecule, length): int(max(min(cut, _HIGHEST_FLOOR), 0.8 * cut))
+        (molecule, length): int(max(min(cut, _HIGHEST_FLOOR), _SHARE_OF_HIGH_CUT * cut))
         for molecule, length, cut in earlier
     }
     kinds = [(molecule, length) for molecule, lengths in LENGTHS.items() for length in lengths]

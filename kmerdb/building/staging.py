@@ -18,7 +18,6 @@ from kmerdb.formats.headers import organisms
 from kmerdb.formats.sequences import Sequences, read_sequences
 from kmerdb.progress import Progress, silent
 from kmerdb.storage.database import Database
-from kmerdb.vocabulary import Molecule
 
 _TABLES = """
 CREATE TABLE scratch.staged_protein (id TEXT UNIQUE, description TEXT NOT NULL, sequence TEXT);
@@ -44,8 +43,6 @@ FROM staged_member AS member CROSS JOIN staged_protein ON id = member.protein OR
 INSERT OR IGNORE INTO protein_origin
 SELECT * FROM staged_origin WHERE protein IN (SELECT id FROM protein) ORDER BY protein;
 """
-# Enough sequence to tell DNA from a peptide of alanines and glycines.
-_LETTERS_TO_REFUSE_DNA = 50
 ID_CONFLICT = "this id came before with another sequence"
 
 
@@ -149,7 +146,7 @@ def _clusters_of(members: Iterable[Any]) -> Iterator[tuple[int, str, str, str, i
 
 def protein_letters(batch: Sequences) -> list[str]:
     """Each sequence, without a final stop. It refuses records that are no proteins."""
-    if batch.molecule is Molecule.DNA and batch.letters.lengths.sum() >= _LETTERS_TO_REFUSE_DNA:
+    if batch.is_surely_dna:
         raise InputError(f"{batch.source}: these are nucleotide sequences, not proteins")
     sequences = [letters.rstrip("*.").replace(".", "X") for letters in batch.letters.tolist()]
     lengths = np.fromiter(map(len, sequences), np.int64)

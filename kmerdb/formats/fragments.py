@@ -115,7 +115,7 @@ def _share_fragments(reads: Sequences, mates: Sequences) -> bool:
     """True also if they are out of step, which is then reported."""
     both = slice(min(len(reads), len(mates)))
     in_step = mate_suffixes(reads.ids.take(both), mates.ids.take(both)) != STRANGERS
-    stems = [{re.sub("/[12]$", "", name) for name in some.ids.tolist()} for some in (reads, mates)]
+    stems = [set(map(without_slash, some.ids.tolist())) for some in (reads, mates)]
     return bool(in_step.mean() > 0.5 or stems[0] & stems[1])
 
 
@@ -180,7 +180,10 @@ def _looks_interleaved(head: Sequences, suffixes: Integers) -> bool:
 
 
 class _Interleaved(NamedTuple):
-    """Neighbours whose ids end in /1 and /2 are always mates; others only with `any_mark`."""
+    """Neighbours whose ids end in /1 and /2 are always mates; others only with `any_mark`.
+
+    If the file `has_equal_ids`, those others must be equal.
+    """
 
     is_required: bool
     any_mark: bool
@@ -206,9 +209,11 @@ class _Interleaved(NamedTuple):
 
     def _suffixes(self, reads: Sequences, mates: Sequences) -> Integers:
         suffixes = mate_suffixes(reads.ids, mates.ids)
-        if self.has_equal_ids or not self.any_mark:
+        if not self.any_mark:
+            suffixes[(suffixes != 2) | ~_has_slash(reads)] = STRANGERS
+        elif self.has_equal_ids:
             is_slashed = (suffixes == 2) & _has_slash(reads)
-            suffixes[~is_slashed & ((suffixes != 0) | (not self.any_mark))] = STRANGERS
+            suffixes[(suffixes != 0) & ~is_slashed] = STRANGERS
         if not self.is_required:
             longer = np.maximum(reads.letters.lengths, mates.letters.lengths)
             suffixes[longer > LONGEST_MATE] = STRANGERS
@@ -243,6 +248,11 @@ class _Interleaved(NamedTuple):
                     f"{records.where(earlier)}: the mates are out of step; its mate is record "
                     f"{records.first + number + 1}. To count them apart, pass --pairing none"
                 )
+
+
+def without_slash(name: str) -> str:
+    """An id without its final /1 or /2."""
+    return re.sub("/[12]$", "", name)
 
 
 def _has_slash(records: Sequences) -> NDArray[np.bool_]:

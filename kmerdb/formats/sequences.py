@@ -20,6 +20,8 @@ CHUNK_BYTES = 1 << 20
 MAX_RECORD_BYTES = 1 << 29
 # Many records decide the molecule: a short peptide can look like DNA.
 _LETTERS_TO_JUDGE = 100_000
+# Enough sequence to tell DNA from a peptide of alanines and glycines.
+_LETTERS_TO_BE_SURE = 50
 # Web pages have it between words, where it would make a whole header the id.
 _NO_BREAK_SPACE = "\xa0".encode()
 _PREAMBLE = re.compile(rb"(?:\s|\xef\xbb\xbf|[;#][^\r\n]*[\r\n])*+")
@@ -43,6 +45,11 @@ class Sequences:
 
     def __len__(self) -> int:
         return self.ids.size
+
+    @property
+    def is_surely_dna(self) -> bool:
+        is_long_enough = bool(self.letters.lengths.sum() >= _LETTERS_TO_BE_SURE)
+        return self.molecule is Molecule.DNA and is_long_enough
 
     def take(self, chosen: slice | NDArray[Any]) -> Self:
         parts = (texts.take(chosen) for texts in self._texts())

@@ -25,22 +25,14 @@ _BYTES_AT_ONCE = 1 << 20
 
 
 class Merged(NamedTuple):
-    """The new table, in memory. A spare word follows its blobs."""
+    """The new table, in memory: whole, with a spare word after its blobs, and in parts."""
 
     entry: KmerTable
     rows: KmerRows
-
-    def parts(self) -> list[KmerRows]:
-        keys, sizes, packed = self.rows
-        starts = np.append(0, sizes.cumsum())
-        marks = np.searchsorted(starts, [*range(0, starts[-1], _BYTES_AT_ONCE), starts[-1]])
-        return [
-            KmerRows(keys[first:end], sizes[first:end], packed[starts[first] : starts[end]])
-            for first, end in itertools.pairwise(dict.fromkeys(marks.tolist()))
-        ]
+    parts: list[KmerRows]
 
     def digest(self) -> str:
-        return Hasher(kmer_chunk(self.entry.pattern, rows) for rows in self.parts()).digest()
+        return Hasher(kmer_chunk(self.entry.pattern, rows) for rows in self.parts).digest()
 
     def scorer(self, database: Database) -> FrequencyScorer:
         return FrequencyScorer(database, index_of(self.entry, self.rows))
@@ -70,7 +62,18 @@ def merge(old: Model, entry: KmerTable, change: Change) -> Merged | None:
     entry = dataclasses.replace(
         entry, kmers=count, postings=postings, posting_bytes=width, target_bits=bits
     )
-    return Merged(entry, KmerRows(keys[:count].astype(np.int32), sizes[:count], packed))
+    rows = KmerRows(keys[:count].astype(np.int32), sizes[:count], packed)
+    return Merged(entry, rows, _in_parts(rows))
+
+
+def _in_parts(rows: KmerRows) -> list[KmerRows]:
+    keys, sizes, packed = rows
+    starts = np.append(0, sizes.cumsum())
+    marks = np.searchsorted(starts, [*range(0, starts[-1], _BYTES_AT_ONCE), starts[-1]])
+    return [
+        KmerRows(keys[first:end], sizes[first:end], packed[starts[first] : starts[end]])
+        for first, end in itertools.pairwise(dict.fromkeys(marks.tolist()))
+    ]
 
 
 def _room_to_merge(stored: StoredLists, fresh: int, width: int) -> Bytes:
@@ -81,15 +84,13 @@ def _room_to_merge(stored: StoredLists, fresh: int, width: int) -> Bytes:
 
 
 def write(database: Database, table: Merged, progress: Progress) -> None:
-    def parts(whole: list[KmerRows]) -> Iterator[KmerRows]:
-        for done, rows in enumerate(whole, 1):
+    def parts() -> Iterator[KmerRows]:
+        for done, rows in enumerate(table.parts, 1):
             yield rows
-            progress("Writing k-mers", done, len(whole))
+            progress("Writing k-mers", done, len(table.parts))
 
     entry = table.entry
-    replace_rows(
-        database, entry.pattern, parts(table.parts()), entry.posting_bytes, entry.frequency_scale
-    )
+    replace_rows(database, entry.pattern, parts(), entry.posting_bytes, entry.frequency_scale)
     # Stored, the lists' lengths need not be counted from the table.
     spread = np.bincount(table.rows.sizes // entry.posting_bytes)
     database.rows("DELETE FROM statistic WHERE kind = 'kmers'")

@@ -149,7 +149,7 @@ def align_on_diagonal(
 
 
 @step
-def best_so_far(values: Vector, carried: Vector) -> Vector:
+def _best_so_far(values: Vector, carried: Vector) -> Vector:
     """Each lane's maximum over `carried` and all lanes up to its own. Values are not negative."""
     values = maximum(values, up_1(0, values))
     values = maximum(values, up_2(0, values))
@@ -172,11 +172,7 @@ def with_gaps_from_the_left(
 ) -> tuple[Vector, Vector]:
     """The scores, and what the next lanes carry. `slope` is the cost of extending from lane 0."""
     # Adding the slope turns "best gap from the left" into a running maximum.
-    running = scores + slope
-    running = maximum(running, up_1(0, running))
-    running = maximum(running, up_2(0, running))
-    running = maximum(running, up_4(0, running))
-    running = maximum(maximum(running, up_8(0, running)), carried)
+    running = _best_so_far(scores + slope, carried)
     return maximum(scores, running - slope - GAP_OPEN), spread_last(running, 0)
 
 

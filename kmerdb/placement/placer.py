@@ -23,8 +23,6 @@ from kmerdb.storage.catalog import read_entry
 from kmerdb.texts import Texts
 from kmerdb.vocabulary import Molecule
 
-# Enough sequence to tell DNA from a peptide of alanines and glycines.
-_LETTERS_TO_REFUSE_DNA = 50
 # K-mers rank this many families beyond those asked for, in case some lie off the lineage.
 _SPARE_FAMILIES = 3
 # A placement off the lineage is flagged only if it is this sure.
@@ -113,7 +111,8 @@ class Placer:
         queries = np.repeat(np.arange(len(batch)), row_counts)
         rows = first_rows[found.candidates.queries] + found.candidates.ranks
         hogs = _spread(found.hogs, rows, len(queries), NONE)
-        columns = self._columns(found, hogs, rows, (segments.ends - segments.starts)[queries])
+        ids, lengths = ids_of(self.model, hogs), (segments.ends - segments.starts)[queries]
+        columns = self._columns(found, hogs, rows, lengths)
         flagged = np.zeros(len(batch), np.bool_)
         if self._lineage is not None:
             flagged, more = self._off_lineage(search, found, self._lineage)
@@ -121,8 +120,8 @@ class Placer:
         return Placements(
             hogs[first_rows],
             flagged,
-            ids_of(self.model, hogs[first_rows]),
-            Table({"qseqid": batch.ids.take(queries), **columns}),
+            ids.take(first_rows),
+            Table({"qseqid": batch.ids.take(queries), "hogid": ids, **columns}),
         )
 
     def path(self, batch: Sequences) -> Table:
@@ -189,7 +188,6 @@ class Placer:
         is_scored &= not self.settings.family_only
         medians = self.forest.records["median_length"][steps["hog"]]
         columns: dict[str, Column] = {
-            "hogid": ids_of(self.model, hogs),
             "hoglevel": self._levels(hogs),
             "family_p": numbers(found.candidates.significances, 3),
             "family_count": numbers(matches["count"]),
@@ -234,7 +232,7 @@ class Placer:
 
 
 def _protein_queries(batch: Sequences) -> Queries:
-    if batch.molecule is Molecule.DNA and batch.letters.lengths.sum() >= _LETTERS_TO_REFUSE_DNA:
+    if batch.is_surely_dna:
         raise InputError(
             f"{batch.source}: these are nucleotide sequences; `place` takes proteins, and "
             "`classify` gives reads their HOGs"

@@ -13,7 +13,8 @@ def record_statistics(database: Database) -> None:
     """Call this last in a bulk write."""
     spread = clusters_per_kmer(database)
     rows: list[tuple[str, object, int]] = [("kmers", *pair) for pair in spread.items()]
-    sizes = _measure_trees(database, {})
+    trees = _tree_names(database)
+    sizes = dict(zip(trees, database.read_each(_tree_size, trees), strict=True))
     rows += [("bytes", name, size) for name, size in sizes.items() if size >= _LARGE_BYTES]
     database.rows("DELETE FROM statistic")
     with database.using() as connection:
@@ -75,16 +76,13 @@ def table_sizes(database: Database) -> dict[str, int]:
 
 
 def _measure_trees(database: Database, known: dict[str, int]) -> dict[str, int]:
+    return {name: known.get(name) or _tree_size(database, name) for name in _tree_names(database)}
+
+
+def _tree_names(database: Database) -> list[str]:
     trees = database.rows("SELECT name FROM main.sqlite_schema WHERE rootpage > 0")
-    names = ["sqlite_schema", *(name for (name,) in trees)]
+    return ["sqlite_schema", *(name for (name,) in trees)]
 
-    def size_of(reader: Database, name: str) -> int:
-        query = "SELECT pgsize FROM dbstat('main', 1) WHERE name = ?"
-        return known.get(name) or int(reader.value(query, name))
 
-    sizes = (
-        database.read_each(size_of, names)
-        if database.is_draft
-        else [size_of(database, name) for name in names]
-    )
-    return dict(zip(names, sizes, strict=True))
+def _tree_size(database: Database, name: str) -> int:
+    return int(database.value("SELECT pgsize FROM dbstat('main', 1) WHERE name = ?", name))

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from kmerdb.errors import InputError
-from kmerdb.formats.fragments import Fragments
+from kmerdb.formats.fragments import Fragments, without_slash
 from kmerdb.formats.pairing import LONGEST_MATE
 from kmerdb.formats.sequences import Sequences
 from kmerdb.kernels.mate_names import STRANGERS, mate_suffixes
@@ -55,5 +55,5 @@ def _are_mates(one: Sequences, other: Sequences) -> bool:
 
 
 def _fragment_of(read: Sequences) -> str:
-    name = re.sub("/[12]$", "", read.ids.at(0))
+    name = without_slash(read.ids.at(0))
     return found[1] if (found := _ARCHIVE_ID.fullmatch(name)) else name
